@@ -1,0 +1,80 @@
+"""What the benchmarks share. Each writes its figures as a Markdown table into docs/benchmarks.md."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+ROOT = Path(__file__).parents[1]
+DMCMC = [str(Path(sys.executable).with_name("dmcmc"))]
+PEER_PYTHON = os.environ.get("DMCMC_PEER_PYTHON", str(ROOT / ".peers" / "bin" / "python"))
+SCRATCH = Path(tempfile.mkdtemp(prefix="dmcmc-benchmark-"))
+
+
+def public(name):
+    """A file of other people's data. docs/benchmarks.md says where each comes from."""
+    return Path(os.environ.get("DMCMC_DATA", ROOT / "benchmarks" / "data"), name)
+
+
+def peer(script, *args):
+    """Run a script of benchmarks/peers in the peers' environment, and read the JSON it prints."""
+    command = [PEER_PYTHON, ROOT / "benchmarks" / "peers" / script, *map(str, args)]
+    start = time.perf_counter()
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, check=True)
+    return json.loads(done.stdout.splitlines()[-1]) | {"process": time.perf_counter() - start}
+
+
+def command(verb, config, *options):
+    """Run the installed command. Returns run.json, with the wall time, peak memory and folder."""
+    out = Path(tempfile.mkdtemp(dir=SCRATCH))
+    path = out.with_suffix(".yaml")
+    path.write_text(yaml.safe_dump(json.loads(json.dumps(config, default=str))))
+    start = time.perf_counter()
+    words = [*DMCMC, verb, path, "--out", out, "--quiet", *options]
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
+    peak = 0.0
+    while process.poll() is None:
+        peak = max(peak, _peak_megabytes(process.pid))
+        time.sleep(0.01)
+    wall = time.perf_counter() - start
+    assert process.returncode in (0, 3), config
+    return json.loads((out / "run.json").read_text()) | {
+        "wall": wall,
+        "megabytes": peak,
+        "out": out,
+    }
+
+
+def _peak_megabytes(pid):
+    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1000 if found else 0.0
+
+
+def median_of(repeats, measure):
+    return float(np.median([measure() for _ in range(repeats)]))
+
+
+def publish(name, rows):
+    frame = pd.DataFrame(rows).map(_cell)
+    lines = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    print(f"{name}\n{table}", flush=True)
+    page = ROOT / "docs" / "benchmarks.md"
+    block = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+    page.write_text(re.sub(block, lambda m: m[1] + table + m[2], page.read_text(), flags=re.S))
+
+
+def _cell(value):
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float | int | np.number):
+        return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return str(value)

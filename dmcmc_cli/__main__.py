@@ -1,0 +1,3 @@
+from dmcmc_cli.cli import main
+
+main(prog_name="dmcmc")

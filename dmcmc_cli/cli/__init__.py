@@ -1,0 +1,111 @@
+"""The `dmcmc` command. Everything heavy is imported inside the command that needs it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from dmcmc_cli import __version__
+
+Command = Callable[..., None]
+_FILE = click.Path(allow_dash=True, readable=False)
+_RUN = click.Path(file_okay=False, readable=False)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="dmcmc")
+def main() -> None:
+    """Bayesian inference from one YAML file: informed MCMC on discrete spaces, and variational
+    logistic regression.
+
+    \b
+    Example:
+      dmcmc sample configs/gaussian.yaml
+    """
+
+
+def _output_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--set",
+            "overrides",
+            multiple=True,
+            metavar="KEY=VALUE",
+            help="Override a dotted key. Repeatable.",
+        ),
+        click.option(
+            "--print", "table", metavar="TABLE", help="Print this table, not the main one."
+        ),
+        click.option("--json", "as_json", is_flag=True, help="Print run.json, not a table."),
+        click.option(
+            "--quiet", "-q", is_flag=True, help="No progress or messages, but for warnings."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _add_config_command(name: str, summary: str, example: str) -> None:
+    @main.command(name, help=f"{summary}\n\n\b\nExample:\n  dmcmc {name} {example}")
+    @click.argument("config", type=_FILE)
+    @click.option("--out", type=_RUN, help="The run's folder.  [default: runs/NAME-TIMESTAMP]")
+    @_output_options
+    def command(**options: Any) -> None:
+        from dmcmc_cli.cli.running import run_config
+
+        run_config(name, **options)
+
+
+_add_config_command(
+    "sample", "Run MCMC on a discrete target.", "configs/selection.yaml --set run.mcse=0.005"
+)
+_add_config_command(
+    "vi", "Fit a Gaussian posterior and estimate the evidence.", "configs/logistic.yaml"
+)
+_add_config_command(
+    "compare", "Run samplers, or regression models, side by side.", "configs/gaussian.yaml"
+)
+_add_config_command(
+    "exact", "Enumerate a small target, without error.", "configs/gaussian.yaml --print marginals"
+)
+
+
+@main.command()
+@click.argument("config", type=_FILE)
+@click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a dotted key."
+)
+@click.option("--quiet", "-q", is_flag=True, help="Say nothing unless there is a fault.")
+def check(config: str, overrides: tuple[str, ...], quiet: bool) -> None:
+    """Validate a config, its data and its model.
+
+    \b
+    Example:
+      dmcmc check configs/logistic.yaml
+    """
+    from dmcmc_cli.cli.terminal import Terminal
+
+    with Terminal(quiet) as terminal:
+        from dmcmc_cli.config import load_config
+        from dmcmc_cli.experiments.check import check
+
+        lines = check(load_config(config, overrides))
+        terminal.print_lines([] if quiet else [*lines, "No fault found."])
+
+
+@main.command()
+@click.argument("run", type=_RUN)
+@_output_options
+def resume(**options: Any) -> None:
+    """Continue a stopped run, or extend a finished one.
+
+    Budgets are totals: run.steps=2000 adds 1,000 steps to a run of 1,000.
+
+    \b
+    Example:
+      dmcmc resume runs/first --set run.mcse=0.002
+    """
+    from dmcmc_cli.cli.running import resume_run
+
+    resume_run(**options)

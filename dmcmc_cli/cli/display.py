@@ -1,0 +1,84 @@
+"""Progress and tables for a person at a terminal. Users' text is never read as markup."""
+
+import math
+from typing import IO, Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from dmcmc_cli.cli.terminal import printable
+from dmcmc_cli.experiments.session import Status
+
+MOST_ROWS, MOST_COLUMNS = 50, 12
+
+
+class ProgressDisplay:
+    def __init__(self) -> None:
+        self.progress = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=12),
+            TextColumn("{task.fields[detail]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=5,
+        )
+        self.task = self.progress.add_task("", total=None, detail="")
+        self.progress.start()
+
+    def update(self, status: Status) -> None:
+        detail = status.detail
+        if status.seconds_left is not None:
+            detail += f", {math.ceil(status.seconds_left)} s left"
+        self.progress.tasks[0].total = None if status.fraction is None else 1.001
+        done = status.fraction or 0
+        self.progress.update(self.task, description=status.label, completed=done, detail=detail)
+
+    def say(self, message: str) -> None:
+        self.progress.console.print(Text(message))
+
+    def close(self) -> None:
+        self.progress.stop()
+
+
+def print_frame(frame: pd.DataFrame, stream: IO[str]) -> None:
+    """A long table shows its start, or its likeliest rows; the folder has the whole."""
+    shown, which = frame.iloc[:MOST_ROWS, :MOST_COLUMNS], "first"
+    if len(frame) > MOST_ROWS and "coef_mean" in frame:
+        shown, which = frame.nlargest(MOST_ROWS // 2, "probability"), "likeliest"
+    cells = {printable(name): [_cell(value) for value in column] for name, column in shown.items()}
+    console, left_out = Console(file=stream), list(frame.columns[len(cells) :])
+    widths = {name: max([*map(len, [name, *column])]) + 1 for name, column in cells.items()}
+    while len(cells) > 2 and sum(min(widths[name], 32) for name in cells) > console.width:
+        left_out.insert(0, cells.popitem()[0])  # A number cut short would be misread.
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    for name, dtype in zip(cells, shown.dtypes):
+        numeric = dtype.kind in "fiu"
+        table.add_column(
+            Text(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold"
+        )
+    for row in zip(*cells.values()):
+        table.add_row(*map(Text, row))
+    console.print(table)
+    if len(shown) < len(frame):
+        console.print(Text(f"The {which} {len(shown)} of {len(frame):,} rows.", "dim"))
+    if left_out:
+        names = printable(", ".join(map(str, left_out[:6]))) + ", …" * (len(left_out) > 6)
+        console.print(Text(f"No room here for: {names}", "dim"))
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return (
+            f"{value:,.0f}"
+            if 1e4 <= abs(value) < 1e12
+            else f"{value:.{5 if abs(value) > 100 else 4}g}"
+        )
+    return printable(value)

@@ -1,0 +1,106 @@
+"""The two streams: tables on stdout; progress and messages on stderr."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from dmcmc_cli.errors import DmcmcError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dmcmc_cli.experiments.session import Status
+
+INTERRUPTED = 130
+
+
+def printable(text: object) -> str:
+    """Users' text, with anything that would steer a terminal spelt out."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+class Terminal(logging.Handler):
+    """While it is open, whatever else writes to stdout goes to stderr, and errors become exits."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        super().__init__(logging.WARNING if quiet else logging.INFO)
+        self.stdout, self.said = sys.stdout, set[str]()
+        self.shows_progress = not quiet and sys.stderr.isatty()
+        self.display: Any = None
+
+    def __enter__(self) -> Self:
+        logger = logging.getLogger("dmcmc_cli")
+        logger.addHandler(self)
+        logger.setLevel(logging.INFO)
+        self._on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        sys.stdout = sys.stderr
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.end_progress()
+        sys.stdout = self.stdout
+        signal.signal(signal.SIGTERM, self._on_terminate)
+        logging.getLogger("dmcmc_cli").removeHandler(self)
+        if isinstance(error, KeyboardInterrupt):
+            self.say("Interrupted.")
+            sys.exit(INTERRUPTED)
+        if isinstance(error, DmcmcError | OSError | MemoryError):
+            self.say(
+                f"Error: {str(error) or 'out of memory. Use fewer chains or a smaller problem.'}"
+            )
+            sys.exit(getattr(error, "exit_code", 1))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.said:
+            self.said.add(message)
+            self.say(message)
+
+    def say(self, message: str) -> None:
+        if self.display:
+            self.display.say(printable(message))
+        else:
+            print(printable(message), file=sys.stderr)
+
+    def show(self, status: "Status") -> None:
+        if self.display is None:
+            from dmcmc_cli.cli.display import ProgressDisplay
+
+            self.display = ProgressDisplay()
+        self.display.update(status._replace(label=printable(status.label)))
+
+    def end_progress(self) -> None:
+        if self.display:
+            self.display.close()
+            self.display = None
+
+    def print_table(self, frame: "pd.DataFrame") -> None:
+        self.end_progress()
+        if self.stdout.isatty():
+            from dmcmc_cli.cli.display import print_frame
+
+            print_frame(frame, self.stdout)
+        else:
+            from dmcmc_cli.files.writing import write_csv
+
+            self.write(lambda stream: write_csv(stream, frame))
+
+    def print_lines(self, lines: Iterable[str]) -> None:
+        self.print_text("".join(f"{printable(line)}\n" for line in lines))
+
+    def print_text(self, text: str) -> None:
+        self.write(lambda stream: stream.write(text.encode()))
+
+    def write(self, writer: Any) -> None:
+        """A reader that has seen enough, as `head` has, is no error."""
+        self.end_progress()
+        try:
+            writer(self.stdout.buffer)
+            self.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stdout.fileno())

@@ -1,0 +1,82 @@
+"""Entry points to compiled code, cached on disk."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+import numba
+from platformdirs import user_cache_path
+
+from dmcmc_cli.compiled.program import OPTIONS, KernelCompiler
+from dmcmc_cli.timing import compiling
+
+log = logging.getLogger(__name__)
+_lock = RLock()
+
+
+class Kernel:
+    """A function compiled once for each combination of argument types. It releases the GIL."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.plain = function
+        self._compiled: dict[Any, Callable[..., Any]] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        return self.compiled_for(*args)(*args)
+
+    def compiled_for(self, *args: Any) -> Callable[..., Any]:
+        """Machine code for arguments of exactly these types, which it does not check again."""
+        signature = tuple(numba.typeof(arg) for arg in args)
+        with _lock:
+            if signature not in self._compiled:
+                with compiling():
+                    self._compiled[signature] = _compile(self.plain, signature)
+            return self._compiled[signature]
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    return Kernel(function)
+
+
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    folder = _cache_folder(f"{function.__module__}.{function.__qualname__}{signature}")
+    if folder is None or not any(folder.rglob("*.nbc")):
+        log.info("Compiling for this kind of problem. It takes a few seconds, the first time only.")
+    # numba reads its cache location when a function is decorated; leave the user's own as it was.
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        options = OPTIONS | {"pipeline_class": KernelCompiler, "nogil": True}
+        dispatcher = numba.njit(function, cache=folder is not None, **options)
+    finally:
+        numba.config.CACHE_DIR = usual
+    try:
+        return dispatcher.compile(signature)
+    except OSError:  # Compiled, but the cache had no room for it.
+        return dispatcher.compile(signature)
+
+
+def _cache_folder(key: str) -> Path | None:
+    """A folder for one specialisation alone, so that processes never race for a shared index."""
+    root = Path(os.environ.get("DMCMC_CACHE_DIR") or user_cache_path("dmcmc"))
+    folder = root / _source_digest() / hashlib.sha256(key.encode()).hexdigest()[:16]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+@cache
+def _source_digest() -> str:
+    """numba notices edits to a kernel's own file only, while a kernel inlines many files."""
+    package = Path(__file__).parent.parent
+    digest = hashlib.sha256(numba.__version__.encode())
+    for part in ("compiled", "diagnostics", "mcmc", "targets"):
+        for path in sorted((package / part).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,53 @@
+"""Small dense solves, in place, on the leading n × n corner of a scratch matrix."""
+
+import math
+
+from dmcmc_cli.arrays import Floats
+from dmcmc_cli.compiled.structs import outline
+
+
+@outline
+def cholesky(matrix: Floats, n: int, floor: float) -> float:
+    """Replace the lower triangle by its factor L, and return the log determinant.
+
+    That is -inf if any pivot falls to `floor` times its diagonal entry.
+    """
+    log_det = 0.0
+    for i in range(n):
+        for j in range(i + 1):
+            value = matrix[i, j]
+            for k in range(j):
+                value -= matrix[i, k] * matrix[j, k]
+            if j < i:
+                matrix[i, j] = value / matrix[j, j]
+            elif value > floor * matrix[i, i] and value > 0.0:
+                matrix[i, i] = math.sqrt(value)
+                log_det += math.log(value)
+            else:
+                return -math.inf
+    return log_det
+
+
+@outline
+def solve_lower(factor: Floats, vector: Floats) -> None:
+    for i in range(len(vector)):
+        value = vector[i]
+        for k in range(i):
+            value -= factor[i, k] * vector[k]
+        vector[i] = value / factor[i, i]
+
+
+@outline
+def solve_transposed(factor: Floats, vector: Floats) -> None:
+    for i in range(len(vector) - 1, -1, -1):
+        vector[i] /= factor[i, i]
+        for k in range(i):
+            vector[k] -= factor[i, k] * vector[i]
+
+
+@outline
+def multiply_transposed(factor: Floats, vector: Floats) -> None:
+    for i in range(len(vector)):
+        for k in range(i):
+            vector[k] += factor[i, k] * vector[i]
+        vector[i] *= factor[i, i]

@@ -1,0 +1,77 @@
+"""The numba type of a struct: a pointer to its fields.
+
+numba would pass a named tuple by value, as hundreds of arguments for a whole chain, and compiling
+those calls took most of the time. The fields are laid out once, on entry to a kernel, and never
+change, so LLVM is free to keep them in registers.
+"""
+
+import hashlib
+from inspect import isfunction
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from dmcmc_cli.compiled.program import call_template
+
+
+class StructType(types.Type):
+    def __init__(self, python_class: Any, field_types: tuple[Any, ...]) -> None:
+        self.python_class = python_class
+        self.fields = dict(zip(python_class._fields, field_types))
+        digest = hashlib.sha256(f"{python_class.__module__}{field_types}".encode()).hexdigest()
+        super().__init__(f"{python_class.__name__}_{digest[:12]}")
+
+    def layout(self, context: Any) -> Any:
+        return ir.LiteralStructType([context.get_value_type(t) for t in self.fields.values()])
+
+
+register_model(StructType)(models.OpaqueModel)
+
+
+@unbox(StructType)
+def _lay_out(struct: StructType, instance: Any, c: Any) -> Any:
+    block, parts = cgutils.alloca_once(c.builder, struct.layout(c.context)), []
+    failed = cgutils.false_bit
+    for index, field_type in enumerate(struct.fields.values()):
+        parts.append(part := c.unbox(field_type, c.pyapi.tuple_getitem(instance, index)))
+        c.builder.store(part.value, cgutils.gep_inbounds(c.builder, block, 0, index))
+        failed = c.builder.or_(failed, part.is_error)
+
+    def release() -> None:
+        for part in parts:
+            if part.cleanup:
+                part.cleanup()
+
+    return NativeValue(c.builder.bitcast(block, cgutils.voidptr_t), failed, release)
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        if name not in struct.fields and isfunction(
+            method := getattr(struct.python_class, name, 0)
+        ):
+            return types.BoundFunction(call_template(method, struct), struct)
+        return struct.fields.get(name)
+
+
+@lower_getattr_generic(StructType)
+def _read_field(context: Any, builder: Any, struct: StructType, pointer: Any, name: str) -> Any:
+    block = builder.bitcast(pointer, struct.layout(context).as_pointer())
+    place = cgutils.gep_inbounds(builder, block, 0, list(struct.fields).index(name))
+    value = builder.load(place)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value

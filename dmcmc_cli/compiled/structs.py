@@ -1,0 +1,91 @@
+"""Classes whose methods run both compiled and as plain Python.
+
+A `Struct` is a named tuple with inheritance. numba types it by its class and its fields, so a
+method call is resolved, and inlined, at compile time: a sampler written against `Walk` becomes
+one tight loop for each kind of walk. A tuple cannot be assigned to, so a struct's changing scalars
+live in a `Record`.
+
+Compiled code takes positional arguments only, and runs without reference counting: it may slice
+arrays, but may neither allocate one nor return a slice on its own.
+"""
+
+from collections import namedtuple
+from collections.abc import Callable
+from functools import cache
+from inspect import get_annotations, isfunction
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from numba import typeof
+from numba.extending import typeof_impl
+
+from dmcmc_cli.compiled.program import declare
+from dmcmc_cli.compiled.references import StructType
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def inline(function: F) -> F:
+    """Let compiled code call a small function, at no cost. Methods are inlined by default."""
+    declare(function)
+    return function
+
+
+def outline(function: F) -> F:
+    """Compile a function or a method once, as a call, in place of a copy at each use."""
+    declare(function, outlined=True)
+    vars(function)["outlined"] = True
+    return function
+
+
+def compiled_as(body: Callable[..., Any]) -> Callable[[F], F]:
+    """For a function that plain Python and compiled code must each do in their own way."""
+
+    def decorate(function: F) -> F:
+        declare(function, body=body)
+        return function
+
+    return decorate
+
+
+@dataclass_transform(frozen_default=True)
+class _Declared(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> Any:
+        declared = get_annotations(type(name, (), dict(namespace)))
+        inherited = [field for base in bases for field in getattr(base, "_fields", ())]
+        own = [field for field in declared if field not in namespace]
+        for method in filter(isfunction, namespace.values()):
+            if "outlined" not in vars(method):
+                declare(method)
+        layout: Any = namedtuple(name, dict.fromkeys(inherited + own))  # type: ignore[misc]
+        return super().__new__(cls, name, (layout, *bases), namespace | {"__slots__": ()})
+
+
+class Struct(metaclass=_Declared):
+    """Annotated names are fields, after the inherited ones. Names with a value are constants."""
+
+    if TYPE_CHECKING:
+        _fields: ClassVar[tuple[str, ...]]
+
+        def _replace(self, **changes: Any) -> Self: ...
+
+
+@typeof_impl.register(Struct)
+def _type_of(struct: Any, context: Any) -> StructType:
+    return StructType(type(struct), tuple(map(typeof, struct)))
+
+
+@dataclass_transform(kw_only_default=True)
+class Record:
+    """Named scalars, changed in place. Constructing one gives a numpy record of its fields."""
+
+    def __new__(cls, **values: Any) -> Any:
+        dtype, defaults = _layout_of(cls)
+        return np.array([tuple((defaults | values).values())], dtype)[0]
+
+
+@cache
+def _layout_of(record: type) -> tuple[np.dtype, dict[str, Any]]:
+    fields = get_annotations(record)
+    dtype = np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+    return dtype, {name: getattr(record, name, 0) for name in fields}

@@ -1,0 +1,94 @@
+"""exp and log as polynomials, because a call to libm stops a loop from vectorising.
+
+Both are good to a relative error of 1e-13, far below any Monte Carlo error.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.compiled.structs import compiled_as, inline, outline
+
+LOG_2 = math.log(2.0)
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_EXP_0, _EXP_4, _EXP_8 = (tuple(1 / math.factorial(k + i) for i in range(4)) for k in (0, 4, 8))
+_ATANH_0, _ATANH_4 = (tuple(2 / (2 * (k + i) + 1) for i in range(4)) for k in (0, 4))
+
+
+@compiled_as(lambda index: np.uint64(index))
+def unsigned(index: Any) -> Any:
+    """An index known not to be negative, which spares compiled code the wrap-around test."""
+    return index
+
+
+@inline
+def _cubic(c: tuple[float, ...], x: float) -> float:
+    """In two halves that do not wait for each other (Estrin's scheme), as are its callers."""
+    return (c[0] + c[1] * x) + (x * x) * (c[2] + c[3] * x)
+
+
+def _polynomial_exp(x: float) -> float:
+    bounded = x if x > -708.0 else -708.0
+    power = np.floor(bounded * (1.0 / LOG_2) + 0.5)
+    scale = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
+    r = bounded - power * LOG_2
+    r4 = (r * r) * (r * r)
+    value = (_cubic(_EXP_0, r) + r4 * (_cubic(_EXP_4, r) + r4 * _cubic(_EXP_8, r))) * scale
+    return value if x > -708.0 else 0.0
+
+
+@compiled_as(_polynomial_exp)
+def exp(x: float) -> float:
+    """e^x for x up to 709. Below -708 it may be 0."""
+    return math.exp(x)
+
+
+@inline
+def log(x: float) -> float:
+    """The logarithm of a positive, normal x: 2 atanh((m - 1) / (m + 1)) for its mantissa m."""
+    bits = np.float64(x).view(np.int64)
+    power = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (power << 52)).view(np.float64)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    z = s * s
+    series = _cubic(_ATANH_0, z) + (z * z) * (z * z) * _cubic(_ATANH_4, z)
+    return np.int32(power) * LOG_2 + s * series
+
+
+@inline
+def softplus(x: float) -> float:
+    """log(1 + e^x)."""
+    return (x if x > 0.0 else 0.0) + log(1.0 + exp(-abs(x)))
+
+
+@outline
+def dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@outline
+def add_scaled(out: Floats, factor: float, values: Array) -> None:
+    for i in range(len(values)):
+        out[i] += factor * values[i]
+
+
+@outline
+def copy(out: Array, values: Array) -> None:
+    for i in range(len(out)):
+        out[i] = values[i]
+
+
+@outline
+def fill(out: Array, value: float) -> None:
+    for i in range(len(out)):
+        out[i] = value
+
+
+@inline
+def clip(x: float, bound: float) -> float:
+    return -bound if x < -bound else bound if x > bound else x

@@ -1,0 +1,199 @@
+"""From YAML, or a dict, to validated settings."""
+
+import os
+import re
+import secrets
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo
+
+from dmcmc_cli import targets
+from dmcmc_cli.errors import InputError, suggestion
+from dmcmc_cli.files import yaml_text
+from dmcmc_cli.files.source import Source
+from dmcmc_cli.mcmc.settings import BUDGETS, Neighborhood, RunSettings, SamplerSettings
+from dmcmc_cli.schema import Section, Whole, at_key, loose
+from dmcmc_cli.variational.settings import ViSettings
+
+ConfigLike = str | os.PathLike[str] | dict[str, Any]
+# Keys of which one replaces the others, so that an override need not remove what it supersedes.
+_RIVALS = (set(BUDGETS), {"beta", "temperature"})
+
+
+class OutputSettings(Section):
+    format: Literal["csv", "parquet"] = "csv"
+    states: bool | None = None
+
+
+def _target(given: Any, info: ValidationInfo) -> Any:
+    if not isinstance(given, dict):
+        raise ValueError("expected a mapping with a `kind`, such as {kind: ising, lattice: [8, 8]}")
+    kind = given.get("kind")
+    if not isinstance(kind, str) or kind not in targets.KINDS:
+        problem = "it is required" if kind is None else f"{kind!r} is not known"
+        raise at_key("kind", f"{problem}. {suggestion(str(kind or ''), targets.KINDS)}")
+    return targets.settings_class(kind).model_validate(given, context=info.context)
+
+
+class Settings(Section):
+    seed: Annotated[Whole, Field(ge=0)] = Field(default_factory=lambda: secrets.randbelow(2**32))
+    target: Annotated[Any, BeforeValidator(_target)]
+    neighborhood: Neighborhood | None = None
+    sampler: SamplerSettings = Field(default_factory=SamplerSettings)
+    run: RunSettings = Field(default_factory=RunSettings)
+    vi: ViSettings = Field(default_factory=ViSettings)
+    output: OutputSettings = Field(default_factory=OutputSettings)
+    compare: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=1000)] | None = None
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    """Settings, with what was written to get them, from which variants are made."""
+
+    name: str
+    base: Path
+    given: dict[str, Any]
+    settings: Settings
+
+    @classmethod
+    def validated(cls, name: str, base: Path, given: dict[str, Any]) -> "Config":
+        try:
+            settings = Settings.model_validate(given, context={"base": base})
+        except ValidationError as error:
+            raise InputError(f"{name}: {_explained(error.errors()[0])}") from None
+        return cls(name, base, given | {"seed": settings.seed}, settings)
+
+    def varied(self, overrides: dict[str, Any], label: str = "") -> "Config":
+        """A copy with nested or dotted `overrides`."""
+        name = f"{self.name} ({label})" if label else self.name
+        return self.validated(name, self.base, merged(self.given, overrides))
+
+    def sources(self) -> dict[str, Source]:
+        found: dict[str, Source] = {}
+        _map_sources(self.resolved(), found.setdefault)
+        return found
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, as plain values and `Source`s."""
+        resolved = self.settings.model_dump(exclude={"compare", "sweep"})
+        if compare := self.settings.compare:
+            resolved["sampler"] = loose(self.given.get("sampler"))  # Defaults depend on variants.
+            resolved["compare"] = [self._anchored(variant) for variant in compare]
+        if sweep := self.settings.sweep:
+            resolved["sampler"] = loose(self.given.get("sampler"))
+            resolved["sweep"] = {
+                key: [self._anchored({key: value})[key] for value in values]
+                for key, values in sweep.items()
+            }
+        if resolved["sampler"] and isinstance(self.settings.sampler.balancing, Section):
+            resolved["sampler"]["balancing"] = self.settings.sampler.balancing.model_dump()
+        return resolved
+
+    def _anchored(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        """Overrides whose paths no longer depend on where the config is."""
+        changes = {key: value for key, value in overrides.items() if key != "name"}
+        sources = self.varied(changes | {"compare": None, "sweep": None}).sources()
+
+        def anchor(value: Any, key: str) -> Any:
+            if isinstance(value, dict):
+                return {str(k): anchor(v, f"{key}.{k}".lstrip(".")) for k, v in value.items()}
+            return sources.get(key) or loose(value)
+
+        return anchor(overrides, "")
+
+    def as_plain(self, place: Callable[[str, Source], Any]) -> dict[str, Any]:
+        """`resolved`, with what `place` gives for each file."""
+        return _map_sources(self.resolved(), place)
+
+    def self_contained(self) -> "Config":
+        """A copy that names no path, and so can be varied on a machine that lacks the files."""
+        return replace(self, given=merged(self.given, self.sources()))
+
+
+def load_config(config: ConfigLike | Config, overrides: Iterable[str] = ()) -> Config:
+    """`overrides` are KEY=VALUE, as on the command line."""
+    if isinstance(config, Config):
+        return config
+    name, base, given = ("config", Path(), config) if isinstance(config, dict) else _read(config)
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not all(key.strip().split(".")):
+            raise InputError(f"--set {override}: expected KEY=VALUE, such as run.steps=1000.")
+        value = "-" if text == "-" else yaml_text.parse(text, f"--set {key}", yaml_text.Typed)
+        given = merged(given, {key.strip(): value})
+    if name == "standard input" and "'-'" in repr(given.get("target")):
+        raise InputError("The config and its data cannot both be standard input. Give one a file.")
+    return Config.validated(name, base.absolute(), given)
+
+
+def _read(path: str | os.PathLike[str]) -> tuple[str, Path, dict[str, Any]]:
+    name, base = ("standard input", Path()) if path == "-" else (str(path), Path(path).parent)
+    try:
+        with sys.stdin.buffer if path == "-" else open(path, "rb") as stream:
+            content = stream.read(yaml_text.MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"{name}: the config cannot be read ({error.strerror}). `dmcmc init` writes one."
+        ) from None
+    if len(content) > yaml_text.MOST_BYTES:
+        most = yaml_text.MOST_BYTES >> 20
+        raise InputError(f"{name}: a config may be at most {most} MB. Put long lists in files.")
+    given = yaml_text.parse(Source(name, content=content).text(), name)
+    if not isinstance(given, dict):
+        raise InputError(f"{name}: a config is a mapping with a `target`. `dmcmc init` writes one.")
+    return name, base, given
+
+
+def merged(given: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    result = dict(given)
+    for dotted, value in overrides.items():
+        key, _, rest = dotted.partition(".")
+        old = result.get(key)
+        if key == "neighborhood" and isinstance(old, str) and (rest or isinstance(value, dict)):
+            old = {"kind": old}
+        if rest:
+            value = merged(old if isinstance(old, dict) else {}, {rest: value})
+        elif _can_merge(key, old, value):
+            value = merged(old, value)
+        for rivals in _RIVALS:
+            if key in rivals and value is not None:
+                result = {k: v for k, v in result.items() if k not in rivals or k in overrides}
+        result[key] = value
+    return result
+
+
+def _can_merge(key: str, old: Any, new: Any) -> bool:
+    """Sections merge key by key. A mapping of the user's own names, or of another kind, replaces."""
+    sections = ("target", "prior", "params", "neighborhood", "sampler", "run", "vi", "output")
+    if key not in sections or not isinstance(old, dict) or not isinstance(new, dict):
+        return False
+    return new.get("kind", old.get("kind")) == old.get("kind")
+
+
+def _map_sources(value: Any, function: Callable[[str, Source], Any], key: str = "") -> Any:
+    if isinstance(value, Source):
+        return function(key, value)
+    if isinstance(value, dict):
+        return {k: _map_sources(v, function, f"{key}.{k}".lstrip(".")) for k, v in value.items()}
+    if isinstance(value, list) and key.startswith(("compare", "sweep")):
+        return [_map_sources(item, function, f"{key}.{i}") for i, item in enumerate(value)]
+    return value
+
+
+def _explained(error: Any) -> str:
+    place = [*error["loc"], *([error["ctx"]["key"]] if error["type"] == "at_key" else [])]
+    key, message = ".".join(map(str, place)), error["msg"]
+    if error["type"] == "missing":
+        message = "this key is required. Add it"
+    elif error["type"] in ("model_type", "dict_type"):
+        message = f"expected a mapping of keys to values, not {error['input']!r:.60}"
+    elif message.startswith("Input should"):
+        message = re.sub(r", unable to parse.*", "", message.replace("Input should", "it must"))
+        message += f", not {error['input']!r:.60}"
+    message = message.removeprefix("Value error, ")
+    return f"{key}: {message}{'' if message[-1] in '.?' else '.'}"

@@ -1,0 +1,1 @@
+"""Streaming estimates, their standard errors, and the verdict on a run."""

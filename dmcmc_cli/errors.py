@@ -1,0 +1,32 @@
+"""Failures that a user can act on. Each message gives the place, the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DmcmcError(Exception):
+    exit_code = 1
+
+
+class RunError(DmcmcError):
+    """The run began and could not go on."""
+
+
+class InputError(DmcmcError):
+    """The config, or a file that it names, is at fault."""
+
+    exit_code = 2
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a misspelt word to the nearest known one, or lists them."""
+    names = {name.casefold(): name for name in known}
+    if close := get_close_matches(word.casefold(), names, n=1):
+        return f"Did you mean {names[close[0]]!r}?"
+    return f"Choose from: {listing(names.values(), most=20)}."
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

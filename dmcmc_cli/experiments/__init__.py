@@ -1,0 +1,1 @@
+"""The commands as functions: a config in, a result out."""

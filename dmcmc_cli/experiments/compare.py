@@ -1,0 +1,204 @@
+"""`compare`: samplers at an equal budget, or logistic models by their evidence."""
+
+import re
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.config import Config
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.experiments.session import Context, Session
+from dmcmc_cli.experiments.subruns import finish_group, run_or_reload
+from dmcmc_cli.files.result import Result
+
+DEFAULT_SECONDS = 2.0
+DEFAULT_VARIANTS: list[dict[str, Any]] = [
+    {"name": "naive", "sampler": {"method": "naive"}},
+    {"name": "sqrt", "sampler": {"method": "informed", "balancing": "sqrt"}},
+    {"name": "barker", "sampler": {"method": "informed", "balancing": "barker"}},
+    {"name": "auto", "sampler": {"method": "auto"}},
+]
+MOMENT = 1e9  # nanoseconds of declared cost, within which the exact answer is worked out too
+_PROBABILITIES = {
+    "marginals": ["variable", "value"],
+    "inclusion": ["variable"],
+    "links": ["left", "right"],
+}
+
+
+def variants_of(config: Config) -> dict[str, Config]:
+    variants: dict[str, Config] = {}
+    for number, variant in enumerate(config.settings.compare or DEFAULT_VARIANTS):
+        name = str(variant.get("name") or "")
+        if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,99}", name) or re.fullmatch(
+            r"(?i)(run\.json|config\.yaml|report\.html|compare\.(csv|parquet)|input\..*)", name
+        ):
+            raise InputError(
+                f"compare.{number}.name: give a name that can be a folder's, with no slash."
+            )
+        if name.casefold() in map(str.casefold, variants):
+            raise InputError(f"compare.{number}.name: {name!r} is used twice. Rename one.")
+        overrides = {key: value for key, value in variant.items() if key != "name"}
+        variants[name] = config.varied({"compare": None}).varied(overrides, name)
+    return variants
+
+
+def compares_fits(config: Config) -> bool:
+    changed = {
+        key.partition(".")[0] for variant in config.settings.compare or () for key in variant
+    }
+    is_logistic = config.settings.target.kind == "logistic_regression"
+    return "vi" in changed or (is_logistic and "target" in changed)
+
+
+def run_compare(config: Config, context: Context) -> Result:
+    session, variants = Session("compare", config, context), variants_of(config)
+    return (_compare_fits if compares_fits(config) else _compare_samplers)(session, variants)
+
+
+def _compare_samplers(session: Session, variants: dict[str, Config]) -> Result:
+    from dmcmc_cli.experiments.sampling import build_job, run_sample
+
+    exact: dict[str, Result | None] = {}
+    for name, variant in variants.items():
+        run = variant.settings.run
+        if not run.is_fixed and not {"mcse", "ess", "max_seconds"} & _changed_keys(run):
+            variants[name] = variant.varied({"run.seconds": DEFAULT_SECONDS})
+        target = build_job(variant).target  # Every variant is checked before any runs.
+        if (key := _target_key(variant)) not in exact:
+            exact[key] = _exact_if_quick(variant, target)
+    with session.open():
+        runs = {
+            name: run_or_reload(run_sample, v, session.context.within(name))
+            for name, v in variants.items()
+        }
+        rows = [
+            _sampler_row(name, run, exact[_target_key(variants[name])])
+            for name, run in runs.items()
+        ]
+        table = pd.DataFrame(rows)
+        table.insert(5, "speedup", table["ess_per_second"] / table["ess_per_second"].iloc[0])
+        return finish_group(session, "compare", table, runs, _sampler_verdict(table))
+
+
+def _changed_keys(section: Any) -> set[str]:
+    fields = type(section).model_fields
+    return {key for key in section.model_fields_set if getattr(section, key) != fields[key].default}
+
+
+def _target_key(config: Config) -> str:
+    return repr(config.as_plain(lambda _, source: source.path or id(source.frame))["target"])
+
+
+def _exact_if_quick(config: Config, target: Any) -> Result | None:
+    from dmcmc_cli.experiments.sampling import run_exact
+    from dmcmc_cli.mcmc.enumeration import is_enumerable
+
+    most = min(MOMENT / target.enumeration_cost(), target.most_enumerable)
+    return run_exact(config, Context()) if most >= 1 and is_enumerable(target, most) else None
+
+
+def _sampler_row(name: str, run: Result, exact: Result | None) -> dict[str, Any]:
+    chains, seconds = run.chains, run.run["seconds"]["sampling"]
+    ess, steps = run.summary["ess"].min(), chains["steps"].sum()
+    row = {
+        "name": name,
+        "acceptance_rate": chains["acceptance_rate"].mean(),
+        "steps_per_second": steps / seconds,
+        "ess_per_step": ess / steps,
+        "ess_per_second": ess / seconds,
+        "converged": run.run["converged"],
+    }
+    return row | ({"max_error": _max_error(run, exact)} if exact else {})
+
+
+def _max_error(run: Result, exact: Result) -> float:
+    for name, keys in _PROBABILITIES.items():
+        if name in run.table_names and name in exact.table_names:
+            ours, truth = (r.table(name).set_index(keys)["probability"] for r in (run, exact))
+            # Links are listed from 0.01 up, so one that is absent from a table counts as that.
+            return float(ours.sub(truth, fill_value=0.01 * (name == "links")).abs().max())
+    return np.nan
+
+
+def _sampler_verdict(table: pd.DataFrame) -> str:
+    trusted = table[table["converged"]] if table["converged"].any() else table
+    if trusted["ess_per_second"].isna().all():
+        return "No sampler has a measurable ESS, so none can be called faster."
+    best, first = trusted.loc[trusted["ess_per_second"].idxmax()], table["name"].iloc[0]
+    lead = "" if best["name"] == first else f", {best['speedup']:.3g} times those of {first}"
+    verdict = f"{best['name']} gives the most effective samples a second{lead}."
+    if unsure := table.loc[~table["converged"], "name"].tolist():
+        verdict += f" Not converged in this budget, so their ESS is rough: {', '.join(unsure)}."
+    return verdict
+
+
+def _compare_fits(session: Session, variants: dict[str, Config]) -> Result:
+    from dmcmc_cli.experiments.fitting import run_vi
+    from dmcmc_cli.variational.inference import method_for
+
+    rows = _shared_rows(session, variants)
+    for variant in variants.values():
+        method_for(variant.settings.target.kind != "python", variant.settings.vi)
+
+    def fit(variant: Config, context: Context) -> Result:
+        return run_vi(variant, context, variant.settings.target.posterior(rows))
+
+    with session.open():
+        runs = {
+            name: run_or_reload(fit, v, session.context.within(name))
+            for name, v in variants.items()
+        }
+        facts = [run.run for run in runs.values()]
+        evidence = np.array([fact["log_evidence"] for fact in facts])
+        table = pd.DataFrame(
+            {
+                "name": list(runs),
+                "n": pd.array([fact["n"] for fact in facts], dtype="Int64"),
+                "elbo": [fact["elbo"] for fact in facts],
+                "log_evidence": evidence,
+                "mcse": [fact["log_evidence_mcse"] for fact in facts],
+                "log_bayes_factor": evidence - evidence[0],
+                "seconds": [fact["seconds"]["inference"] for fact in facts],
+            }
+        )
+        return finish_group(session, "compare", table, runs, _fit_verdict(table, runs))
+
+
+def _shared_rows(session: Session, variants: dict[str, Config]) -> Any:
+    """Evidence is the probability of the data, so it compares only for the same outcomes."""
+    used = {}
+    for name, variant in variants.items():
+        posterior = variant.settings.target.posterior()
+        if posterior.rows is None:
+            return None
+        used[name] = posterior.rows, posterior.outcomes
+    shared = reduce(np.intersect1d, (rows for rows, _ in used.values()))
+    outcomes = {name: values[:, np.isin(rows, shared)] for name, (rows, values) in used.items()}
+    (first, reference), *others = outcomes.items()
+    for name, values in others:
+        mirrored = np.stack([values[1] - values[0], values[1]])
+        if not len(shared) or not any(np.array_equal(reference, v) for v in (values, mirrored)):
+            raise InputError(
+                f"compare: {name} and {first} do not explain the same outcomes, so their evidence "
+                "cannot be compared. Give them the same data and response."
+            )
+    if any(len(rows) > len(shared) for rows, _ in used.values()):
+        session.note(
+            [f"Every model is fitted to the {len(shared):,} rows that all of them can use."]
+        )
+    return shared
+
+
+def _fit_verdict(table: pd.DataFrame, runs: dict[str, Result]) -> str:
+    ranked = table.sort_values("log_evidence", ascending=False)
+    verdict = f"{ranked['name'].iloc[0]} has the highest evidence"
+    if len(ranked) > 1:
+        lead, error = -ranked["log_evidence"].diff().iloc[1], np.hypot(*ranked["mcse"].iloc[:2])
+        verdict += f", by {lead:.3f} ± {error:.3f} nats over {ranked['name'].iloc[1]}"
+    verdict += ". The ELBO is only a lower bound, and ranks nothing."
+    if unsure := [name for name, run in runs.items() if not run.run["converged"]]:
+        verdict += f" Not converged: {', '.join(unsure)}."
+    return verdict

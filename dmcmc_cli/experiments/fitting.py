@@ -1,0 +1,46 @@
+"""`vi`."""
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dmcmc_cli.config import Config
+from dmcmc_cli.experiments.session import Context, Session, Status
+from dmcmc_cli.files.result import Result
+from dmcmc_cli.timing import Stopwatch
+from dmcmc_cli.variational.inference import infer
+from dmcmc_cli.variational.posterior import Posterior
+from dmcmc_cli.variational.progress import reporting_to
+from dmcmc_cli.variational.tables import tables
+
+
+def run_vi(config: Config, context: Context, posterior: Posterior | None = None) -> Result:
+    session, settings = Session("vi", config, context), config.settings
+    context.show(Status("reading"))
+    posterior = posterior or settings.target.posterior()
+    session.note(posterior.notes)
+    rng, watch = np.random.default_rng(settings.seed), Stopwatch()
+    # Large likelihoods spread their own blocks of rows over the cores, which is faster.
+    with threadpool_limits(1, "blas"), reporting_to(lambda *news: context.show(Status(*news))):
+        found = infer(posterior, settings.vi, rng)
+        seconds, sample = watch.total, found.sample
+        made = tables(posterior, found, rng) | posterior.tables()
+    with session.open():
+        return session.finish(
+            made,
+            seconds,
+            main_table="coefficients",
+            method=found.method,
+            converged=not found.problems,
+            verdict=found.verdict,
+            precision_asked=True,
+            n=None if posterior.rows is None else len(posterior.rows),
+            iterations=len(found.fit.trace) - 1,
+            elbo=found.elbo,
+            log_evidence=sample.log_evidence,
+            log_evidence_mcse=sample.mcse,
+            pareto_k=max(sample.pareto_k, -1.0),
+            importance_draws=len(sample.weights),
+            importance_ess=sample.ess,
+            annealing_stages=sample.proposal.stages,
+            seconds={"fit": found.fit_seconds},
+        )

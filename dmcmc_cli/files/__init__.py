@@ -1,0 +1,1 @@
+"""Users' files in; run folders in and out."""

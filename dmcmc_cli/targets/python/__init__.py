@@ -1,0 +1,1 @@
+"""The user's own model, from a Python file."""

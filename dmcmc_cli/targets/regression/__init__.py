@@ -1,0 +1,1 @@
+"""Linear and logistic regression: which predictors belong, and logistic coefficients."""

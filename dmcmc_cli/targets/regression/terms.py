@@ -1,0 +1,97 @@
+"""Predictors: a number, or a category that becomes an indicator for each level but one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.errors import InputError, suggestion
+from dmcmc_cli.files.table import Column, folded
+
+YES, NO = ("yes", "true", "y", "t", "1"), ("no", "false", "n", "f", "0")
+MOST_LEVELS = 1000
+
+
+class Term(NamedTuple):
+    name: str
+    levels: tuple[str, ...] = ()  # the reference first; none for a number
+
+    @property
+    def variables(self) -> list[str]:
+        return (
+            [f"{self.name}[{level}]" for level in self.levels[1:]] if self.levels else [self.name]
+        )
+
+
+class Cells(NamedTuple):
+    """A column as read: numbers, or codes into `labels`. NaN is a missing cell."""
+
+    values: Floats
+    labels: list[str] | None = None
+
+
+def read_cells(column: Column, missing: Sequence[str], *, categorical: bool) -> Cells:
+    if categorical or not column.is_numeric(missing):
+        codes, labels = merged_spellings(*column.labels(missing))
+        return Cells(np.where(codes < 0, np.nan, codes), labels)
+    values = column.numbers(missing, ", or name it in `missing_values` or `categorical`")
+    if np.isinf(values).any():
+        raise column.error(np.isinf(values).argmax(), "the value is infinite. Correct or blank it.")
+    return Cells(np.array(values))  # A copy lets the reader's own buffer go.
+
+
+def merged_spellings(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
+    """Yes and YES are one level. Elsewhere case may matter, as in the genotypes Aa and AA."""
+    words = [folded(label) for label in labels]
+    if len(set(words)) == len(words) or not set(words) <= {*YES, *NO}:
+        return codes, labels
+    counts = np.bincount(codes[codes >= 0])
+    usual = {words[i]: labels[i] for i in np.argsort(counts, kind="stable")}
+    return np.append([list(usual).index(word) for word in words], -1)[codes], list(usual.values())
+
+
+def categorical_term(name: str, cells: Cells, reference: str | None, *, declared: bool) -> Term:
+    labels = cells.labels or []
+    counts = np.bincount(cells.values.astype(int), minlength=len(labels))
+    seen = {label: count for label, count in zip(labels, counts) if count}
+    like_ids = not declared and len(seen) > max(3, min(len(cells.values) / 2, MOST_LEVELS))
+    if like_ids:
+        raise InputError(
+            f"target.data: the text column {name!r} has {len(seen):,} different values in "
+            f"{len(cells.values):,} rows, as ids do. List it under `exclude`, or under "
+            "`categorical` if it really is a predictor."
+        )
+    levels = sorted(seen, key=lambda level: (not level.isdigit() or len(level), level))
+    first = (
+        max(levels, key=seen.__getitem__) if reference is None else find_level(reference, levels)
+    )
+    if first is None:
+        raise InputError(
+            f"target.reference.{name}: there is no level {reference!r}. "
+            f"{suggestion(reference or '', levels)}"
+        )
+    return Term(name, (first, *(level for level in levels if level != first)))
+
+
+def find_level(text: str, levels: Sequence[str]) -> str | None:
+    if text in levels:
+        return text
+    alike = [level for level in levels if _meaning(level) == _meaning(text)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _meaning(label: str) -> float | str:
+    try:
+        return float(label)
+    except ValueError:
+        return {"true": "yes", "false": "no"}.get(folded(label), folded(label))
+
+
+def write_term(term: Term, cells: Cells, out: Floats) -> None:
+    """Fill one row of `out` for each of the term's variables."""
+    if cells.labels is None:
+        out[0] = cells.values
+        return
+    for row, level in zip(out, term.levels[1:]):
+        row[:] = cells.values == cells.labels.index(level)

@@ -1,0 +1,1 @@
+"""Gaussian variational inference, corrected by importance sampling."""

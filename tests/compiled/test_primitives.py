@@ -1,0 +1,58 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+from helpers import ROOT
+
+from dmcmc_cli.compiled import kernel, vector
+from dmcmc_cli.compiled.random import Stream
+
+
+@kernel
+def _exp_and_log(x, exps, logs):
+    for i in range(len(x)):
+        exps[i] = vector.exp(x[i])
+        logs[i] = vector.log(exps[i]) if exps[i] > 0 else -np.inf
+
+
+@kernel
+def _uniforms(rng, out):
+    for i in range(len(out)):
+        out[i] = rng.uniform()
+
+
+def test_polynomial_exp_and_log_match_libm():
+    x = np.append(np.linspace(-707, 709, 100_001), -np.inf)
+    exps, logs = np.zeros((2, len(x)))
+    _exp_and_log(x, exps, logs)
+    np.testing.assert_allclose(exps, np.exp(x), rtol=2e-13)
+    np.testing.assert_allclose(logs, x, rtol=1e-13, atol=1e-13)
+
+
+def test_stream_is_numpys_sfc64():
+    seed, out = np.random.SeedSequence(7), np.zeros(100)
+    _uniforms(Stream.seeded(seed), out)
+    np.testing.assert_array_equal(out, np.random.Generator(np.random.SFC64(seed)).random(100))
+
+
+def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
+    shutil.copytree(ROOT / "dmcmc_cli", "dmcmc_cli")
+    helper = tmp_path / "dmcmc_cli" / "mcmc" / "helper.py"
+    helper.with_name("probe.py").write_text(
+        "from dmcmc_cli.compiled import kernel\nfrom dmcmc_cli.mcmc.helper import value\n"
+        "@kernel\ndef probe():\n    return value()\nprint(probe())\n"
+    )
+
+    def probe(value, cache):
+        helper.write_text(
+            f"from dmcmc_cli.compiled import inline\n@inline\ndef value(): return {value}"
+        )
+        env = os.environ | {"DMCMC_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
+        return int(subprocess.check_output([sys.executable, "-m", "dmcmc_cli.mcmc.probe"], env=env))
+
+    assert probe(1, tmp_path / "cache") == 1
+    assert list((tmp_path / "cache").rglob("*.nbc"))
+    assert probe(2, tmp_path / "cache") == 2
+    assert probe(3, helper / "below a file") == 3
