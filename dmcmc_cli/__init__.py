@@ -16,6 +16,7 @@ _HOMES = {
     "exact": "experiments.api",
     "resume": "experiments.api",
     "check": "experiments.check",
+    "predict": "experiments.predict",
     "load": "files.folder",
     "Result": "files.result",
     "InputError": "errors",

@@ -109,3 +109,21 @@ def resume(**options: Any) -> None:
     from dmcmc_cli.cli.running import resume_run
 
     resume_run(**options)
+
+
+@main.command()
+@click.argument("run", type=_RUN)
+@click.argument("data", type=_FILE)
+def predict(run: str, data: str) -> None:
+    """Predict new rows, with intervals, from a regression run.
+
+    \b
+    Example:
+      dmcmc predict runs/votes configs/data/election.csv
+    """
+    from dmcmc_cli.cli.terminal import Terminal
+
+    with Terminal() as terminal:
+        from dmcmc_cli.experiments.predict import predict
+
+        terminal.print_table(predict(run, data))

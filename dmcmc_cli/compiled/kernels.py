@@ -4,8 +4,10 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from threading import RLock
 from typing import Any
 
@@ -45,8 +47,6 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 
 def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
     folder = _cache_folder(f"{function.__module__}.{function.__qualname__}{signature}")
-    if folder is None or not any(folder.rglob("*.nbc")):
-        log.info("Compiling for this kind of problem. It takes a few seconds, the first time only.")
     # numba reads its cache location when a function is decorated; leave the user's own as it was.
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
@@ -54,6 +54,11 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callab
         dispatcher = numba.njit(function, cache=folder is not None, **options)
     finally:
         numba.config.CACHE_DIR = usual
+    # The usual way in first imports all that numba can compile, which takes half a second.
+    with suppress(OSError, EOFError, UnpicklingError):
+        if folder and (cached := dispatcher._cache._load_overload(signature, dispatcher.targetctx)):
+            return cached.entry_point
+    log.info("Compiling for this kind of problem. It takes a few seconds, the first time only.")
     try:
         return dispatcher.compile(signature)
     except OSError:  # Compiled, but the cache had no room for it.

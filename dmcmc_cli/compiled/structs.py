@@ -38,11 +38,11 @@ def outline(function: F) -> F:
     return function
 
 
-def compiled_as(body: Callable[..., Any]) -> Callable[[F], F]:
+def compiled_as(body: Callable[..., Any], *, outlined: bool = False) -> Callable[[F], F]:
     """For a function that plain Python and compiled code must each do in their own way."""
 
     def decorate(function: F) -> F:
-        declare(function, body=body)
+        declare(function, body=body, outlined=outlined)
         return function
 
     return decorate

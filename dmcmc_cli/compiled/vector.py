@@ -4,6 +4,8 @@ Both are good to a relative error of 1e-13, far below any Monte Carlo error.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,10 +41,8 @@ def _polynomial_exp(x: float) -> float:
     return value if x > -708.0 else 0.0
 
 
-@compiled_as(_polynomial_exp)
-def exp(x: float) -> float:
-    """e^x for x up to 709. Below -708 it may be 0."""
-    return math.exp(x)
+# For x up to 709. Below -708 it may be 0. Plain Python gets libm's, under another identity.
+exp: Callable[[float], float] = compiled_as(_polynomial_exp)(partial(math.exp))
 
 
 @inline
@@ -77,10 +77,15 @@ def add_scaled(out: Floats, factor: float, values: Array) -> None:
         out[i] += factor * values[i]
 
 
-@outline
-def copy(out: Array, values: Array) -> None:
+def _copy_loop(out: Array, values: Array) -> None:
     for i in range(len(out)):
         out[i] = values[i]
+
+
+@compiled_as(_copy_loop, outlined=True)
+def copy(out: Array, values: Array) -> None:
+    """As many of `values` as `out` holds."""
+    out[:] = values[: len(out)]
 
 
 @outline

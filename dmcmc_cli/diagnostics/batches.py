@@ -4,6 +4,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.compiled import Record, Struct
+from dmcmc_cli.compiled.vector import copy
 from dmcmc_cli.diagnostics.estimates import Series
 
 
@@ -59,9 +60,9 @@ class MomentBatches(Struct):
     def add(self, values: Floats) -> bool:
         row = self.batches.sums[self.batches.open_row()]
         width, first = len(values), self.batches.filling.count == 0
+        if first:
+            copy(self.origin, values)
         for i in range(width):
-            if first:
-                self.origin[i] = values[i]
             deviation = values[i] - self.origin[i]
             row[i] += deviation
             row[width + i] += deviation * deviation

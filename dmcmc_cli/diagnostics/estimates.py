@@ -48,51 +48,48 @@ def _pooled_readings(chains: Sequence[Series]) -> float:
     return len(chains) ** 2 / sum(1 / chain.readings for chain in chains)
 
 
-@dataclass
 class Averages:
-    """Means of many features, with batch-means standard errors."""
+    """Means of many features. Their errors take longer, and are worked out only if asked for."""
 
-    mean: Floats
-    mcse: Floats
-    gap: Floats  # between the highest and the lowest chain
+    def __init__(self, by_chain: Floats, find_mcse: Callable[[], Floats]) -> None:
+        self.mean, self._find_mcse = by_chain.mean(axis=0), find_mcse
+        self.gap = np.ptp(by_chain, axis=0)  # between the highest chain and the lowest
+
+    @cached_property
+    def mcse(self) -> Floats:
+        return self._find_mcse()
 
     @classmethod
     def exact(cls, mean: Floats) -> "Averages":
-        return cls(mean, np.zeros_like(mean), np.zeros_like(mean))
-
-    @classmethod
-    def of(cls, chains: Sequence[Series]) -> "Averages":
-        width, block = chains[0].sums.shape[1], 4096  # Blocks stay in cache, and bound memory.
-        parts = [
-            _averages([chain._replace(sums=chain.sums[:, i : i + block]) for chain in chains])
-            for i in range(0, max(width, 1), block)
-        ]
-        return cls(*(np.concatenate(column) for column in zip(*parts)))
-
-    def with_floor(self, ess: float, *, smooth: bool) -> "Averages":
-        """What was rarely or never seen in `ess` effective draws may have a chance of 1 / ess.
-
-        `smooth` features are conditional probabilities, which see rare events without a visit.
-        """
-        too_low = self.mcse <= (0.0 if smooth else 1 / (ess + 2))
-        return Averages(self.mean, np.where(too_low, 1 / (ess + 2), self.mcse), self.gap)
+        return cls(mean[None], lambda: np.zeros_like(mean))
 
 
-def _averages(chains: Sequence[Series]) -> tuple[Floats, Floats, Floats]:
-    means = np.stack([chain.mean() for chain in chains])
+def batch_means_mcse(chains: Sequence[Series], width: int) -> Floats:
+    """Of the first `width` columns, in blocks that stay in cache and bound the memory used."""
+    blocks = (slice(i, min(i + 1024, width)) for i in range(0, max(width, 1), 1024))
+    return np.concatenate([_mcse([c._replace(sums=c.sums[:, b]) for c in chains]) for b in blocks])
+
+
+def floored(mcse: Floats, ess: float, *, smooth: bool) -> Floats:
+    """What was rarely or never seen in `ess` effective draws may have a chance of 1 / ess.
+
+    `smooth` features are conditional probabilities, which see rare events without a visit.
+    """
+    return np.where(mcse <= (0.0 if smooth else 1 / (ess + 2)), 1 / (ess + 2), mcse)
+
+
+def _mcse(chains: Sequence[Series]) -> Floats:
     batches, batch = _common_batches(chains)
     n_chains, count, width = batches.shape
     if count < 2:
-        return means.mean(axis=0), np.full(width, np.nan), np.ptp(means, axis=0)
+        return np.full(width, np.nan)
     batches -= batches.mean(axis=(0, 1))
     variance = np.einsum("cbf,cbf->f", batches, batches) / (n_chains * count - 1)
     lagged = np.einsum("cbf,cbf->f", batches[:, 1:], batches[:, :-1]) / (n_chains * (count - 1))
     # Batches too short, or chains apart, show as correlation beyond what chance would give.
-    rho = lagged / np.maximum(variance, 1e-300) - (n_chains * count) ** -0.5
-    rho = np.clip(rho, 0.0, 0.95)
+    rho = np.clip(lagged / np.maximum(variance, 1e-300) - (n_chains * count) ** -0.5, 0.0, 0.95)
     inflation = np.minimum((1 + rho) / (1 - rho), count)
-    mcse = np.sqrt(variance * inflation * batch / _pooled_readings(chains))
-    return means.mean(axis=0), mcse, np.ptp(means, axis=0)
+    return np.sqrt(variance * inflation * batch / _pooled_readings(chains))
 
 
 class Moments:

@@ -8,7 +8,7 @@ import math
 
 from dmcmc_cli.compiled import Struct
 from dmcmc_cli.compiled.callbacks import call_on_number
-from dmcmc_cli.compiled.vector import clip, exp
+from dmcmc_cli.compiled.vector import exp
 from dmcmc_cli.mcmc.settings import BALANCINGS
 
 LIMIT = 300.0
@@ -32,7 +32,7 @@ class Balancing(Struct):
         return t
 
     def weight(self, log_ratio: float) -> float:
-        return self.g(exp(clip(log_ratio, LIMIT)))
+        return self.g(exp(log_ratio if abs(log_ratio) < LIMIT else math.copysign(LIMIT, log_ratio)))
 
     def jump_rate(self, log_ratio: float) -> float:
         """g(t), slowed past the limit by a factor that the reverse jump shares."""

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dmcmc_cli.arrays import Floats
 from dmcmc_cli.compiled import kernel
 from dmcmc_cli.compiled.snapshots import reinstate
 from dmcmc_cli.diagnostics import verdict as verdicts
-from dmcmc_cli.diagnostics.estimates import Averages, Moments
+from dmcmc_cli.diagnostics.estimates import Averages, Moments, batch_means_mcse, floored
 from dmcmc_cli.diagnostics.verdict import Verdict
 from dmcmc_cli.mcmc import tempering
 from dmcmc_cli.mcmc.chain import Chain, advance
@@ -71,14 +72,20 @@ class Ensemble:
         return Moments([part.batches.series() for part in parts], [part.origin for part in parts])
 
     def findings(self, moments: Moments) -> Findings:
-        books = self.logbooks()
+        """Good until the chains next advance."""
+        target, books = self.job.target, self.logbooks()
         series = [book.features.series() for book in books]
-        sums = self.job.target.aligned([c.walk for c in self.chains], [s.sums for s in series])
-        features = Averages.of([s._replace(sums=rows) for s, rows in zip(series, sums)])
+        sums = target.aligned([chain.walk for chain in self.chains], [s.sums for s in series])
+        series = [s._replace(sums=rows) for s, rows in zip(series, sums)]
+
+        def mcse() -> Floats:
+            errors = batch_means_mcse(series, target.probabilities(sums[0]).shape[1])
+            return floored(errors, moments.least_ess, smooth=target.smooth_features)
+
+        features = Averages(np.stack([s.mean() for s in series]), mcse)
         kept = [book.gallery.portraits[: book.gallery.pages.used] for book in books]
         weights = [np.full(len(rows), 1 / max(1, len(rows) * len(kept))) for rows in kept]
-        features = features.with_floor(moments.least_ess, smooth=self.job.target.smooth_features)
-        return Findings(features, moments, np.concatenate(kept), np.concatenate(weights))
+        return Findings(features, np.concatenate(kept), np.concatenate(weights))
 
     def log_evidence(self) -> tuple[float, float] | None:
         reference = self.job.target.log_reference_mass

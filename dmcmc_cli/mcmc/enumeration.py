@@ -98,7 +98,7 @@ def _visit_every_state(target: Target) -> Enumeration:
         target.raise_fault(walk)
     log_evidence, mean, variance, features = pooled([tally])
     (aligned,) = target.aligned([walk], [features[None]])
-    findings = Findings(Averages.exact(aligned[0]), None, tally.best[None], np.ones(1))
+    findings = Findings(Averages.exact(aligned[0]), tally.best[None], np.ones(1))
     return Enumeration(log_evidence, mean, variance, findings, tally.best, tally.totals.highest)
 
 

@@ -23,7 +23,7 @@ from dmcmc_cli.mcmc.target import Target
 
 MOST_DRAWS = 10_000
 SPILL_BYTES = 2**21
-READING_COST = 15.0
+READING_COST = 40.0
 # Moves get this many nanoseconds for each that is spent on a reading, and on a census.
 READING_SHARE = 40.0
 CENSUS_SHARE = 20.0
@@ -100,8 +100,9 @@ class Job:
 
     def pace(self, plan: Plan) -> Pace:
         costs, step = self.target.costs, self.step_cost(plan)
-        # A tiny space is read at every step: it forgets too quickly for any to be spared.
-        memory = max(1.0 + self.target.plain, self.target.most_moves**2 / 4)
+        # A tiny space is read at every step: it forgets too quickly for any to be spared. In
+        # plain Python, where a reading costs two steps, a few are spared all the same.
+        memory = max(4.0 if self.target.plain else 1.0, self.target.most_moves**2 / 4)
 
         def spacing(cost: float, share: float) -> float:
             return min(share * cost / step, memory)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
-from dmcmc_cli.diagnostics.estimates import Averages, Moments
+from dmcmc_cli.diagnostics.estimates import Averages
 from dmcmc_cli.mcmc.walk import Ability, Walk
 
 
@@ -35,7 +35,6 @@ class Findings:
     """What a run learnt, for a target to make its tables from."""
 
     features: Averages
-    moments: Moments | None  # of the observables; None for an enumeration
     portraits: Array  # a sample of whole states
     weights: Floats  # their probabilities
     leaders: tuple[Array, Floats] | None = None  # the most probable states, where known exactly
@@ -68,7 +67,7 @@ class Target(ABC):
     # Whether they are conditional expectations.
     smooth_features = False
     # Nanoseconds of moves for each that is spent on `refresh`.
-    refresh_share = 4.0
+    refresh_share = 8.0
     # How many whole states a chain keeps for `tables`, and how much longer their portraits are.
     gallery_size = 0
     gallery_extra = 0
@@ -118,7 +117,7 @@ class Target(ABC):
         return [f"{len(self.state_names):,} variables"]
 
     def probabilities(self, features: Array) -> Array:
-        """Those features, along the last axis, that are probabilities and bound by `run.mcse`."""
+        """The first features, along the last axis: those that are probabilities, with errors."""
         return features
 
     def derived(self, mean: dict[str, Any], variance: dict[str, Any]) -> dict[str, Any]:

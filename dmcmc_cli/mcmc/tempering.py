@@ -19,7 +19,7 @@ from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import copy
 from dmcmc_cli.diagnostics.batches import Batches
-from dmcmc_cli.diagnostics.estimates import Averages
+from dmcmc_cli.diagnostics.estimates import batch_means_mcse
 from dmcmc_cli.mcmc.logbook import Countdown
 from dmcmc_cli.mcmc.samplers.base import Clock, Sampler
 from dmcmc_cli.mcmc.walk import Walk
@@ -205,4 +205,4 @@ def log_normaliser_ratio(ladders: Sequence[Ladder]) -> tuple[float, float]:
     rungs = ladders[0].rungs
     value = np.log(means).sum() - np.diff(rungs["beta"]) @ rungs["anchor"][:-1]
     linearised = [chain._replace(sums=(chain.sums @ (1 / means))[:, None]) for chain in chains]
-    return float(value), float(Averages.of(linearised).mcse[0])
+    return float(value), float(batch_means_mcse(linearised, 1)[0])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.diagnostics.estimates import Moments
 from dmcmc_cli.mcmc import tempering
 from dmcmc_cli.mcmc.ensemble import Ensemble
 from dmcmc_cli.mcmc.plan import Job, Plan
@@ -64,8 +65,9 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
     effort.epochs += 1
     work = job.step_cost(plan) * ensemble.steps * chains * len(plan.betas)
     effort.work += 1e-9 * work
-    findings = ensemble.findings(ensemble.moments())
-    disagreement = _disagreement(job, findings, chains)
+    moments = ensemble.moments()
+    findings = ensemble.findings(moments)
+    disagreement = _disagreement(job, moments, findings, chains)
     out_of_patience = effort.work > PATIENCE
 
     if job.sampler.tempering == "auto" and not plan.tempered and _is_stuck(ensemble, effort):
@@ -94,9 +96,7 @@ class Disagreement(NamedTuple):
     apart: bool  # They plainly do not.
 
 
-def _disagreement(job: Job, findings: Findings, chains: int) -> Disagreement:
-    moments = findings.moments
-    assert moments is not None
+def _disagreement(job: Job, moments: Moments, findings: Findings, chains: int) -> Disagreement:
     r_hat = np.nan_to_num(moments.r_hat[moments.varies], nan=np.inf).max(initial=1.0)
     gap = job.target.probabilities(findings.features.gap).max(initial=0.0)
     unsure = r_hat > 1.05 or gap > 0.4 or moments.least_ess < 25 * chains

@@ -97,14 +97,15 @@ class ListWeights(Struct):
         return self.values[move]
 
     def leaves(self, count: int) -> tuple[Any]:
-        self.values[:] = [0.0] * count
+        if count != len(self.values):
+            self.values[:] = [0.0] * count
         return (self.values,)
 
     def resum(self) -> None:
         pass
 
     def pick(self, u: float) -> int:
-        return _child_at(self.values, u * self.total())[0]
+        return _child_at(self.values, u * sum(self.values))[0]
 
 
 @inline

@@ -35,7 +35,8 @@ class PlainWalk(Walk):
             self.cursor.features = {label: i for i, label in enumerate(self.labels)}
 
     def go_to(self, node: Node) -> None:
-        self.cursor.node, self.cursor.moves = node, node.moves()
+        cursor = self.cursor
+        cursor.node, cursor.moves = node, node.moves()
         self.x[0], self.now.log_target = node.state, node.log_target
 
     def n_moves(self) -> int:
@@ -64,12 +65,14 @@ class PlainWalk(Walk):
 
     def log_ratios(self, out: Floats) -> None:
         beta, here = self.now.beta, self.now.log_target
-        out[:] = [beta * (there - here) for there in self.cursor.moves.log_targets]
+        for move, there in enumerate(self.cursor.moves.log_targets):
+            out[move] = beta * (there - here)
 
     def apply(self, move: int) -> int:
-        reverse = self.cursor.node.reverse(move)
+        origin = self.cursor.node
         self.go_to(self.cursor.moves.nodes[move])
-        return reverse
+        reverse = self.cursor.moves.index.get(origin.key)
+        return origin.reverse(move) if reverse is None else reverse  # That raises the error.
 
     def observe(self, out: Floats) -> None:
         out[:] = self.cursor.node.reading()

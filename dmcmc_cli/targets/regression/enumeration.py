@@ -231,7 +231,7 @@ def enumerate_models(target: "LinearSelection") -> Enumeration:
     # unbiased ones for the rest.
     portraits, sampled, floor = _merged(sample)
     weights = np.exp(np.maximum(sampled, floor) - log_evidence)
-    findings = Findings(features, None, portraits, weights, leaders)
+    findings = Findings(features, portraits, weights, leaders)
     return Enumeration(log_evidence, mean, variance, findings, leaders[0][0], log_targets[0])
 
 

@@ -18,7 +18,7 @@ from dmcmc_cli.targets.regression.families import NormalFamily
 from dmcmc_cli.targets.regression.gram import Gram, build_gram
 from dmcmc_cli.targets.regression.likelihood import Likelihood
 from dmcmc_cli.targets.regression.selection import Selection
-from dmcmc_cli.targets.regression.settings import LogisticSettings
+from dmcmc_cli.targets.regression.settings import COEFFICIENT_DRAWS, LogisticSettings
 from dmcmc_cli.targets.regression.walk import SelectionWalk
 from dmcmc_cli.variational.importance import Sample, importance_sample
 from dmcmc_cli.variational.natural import fit_natural
@@ -132,7 +132,7 @@ class LogisticSelection(Selection):
         models, rng = np.concatenate(list(self.states())), np.random.default_rng(0)
         logs, errors = np.zeros((2, len(models)))
         moments = np.zeros((len(models), 2, self.n_columns))
-        each = max(4, tables.COEFFICIENT_DRAWS // len(models))
+        each = max(4, COEFFICIENT_DRAWS // len(models))
         coefficients = np.zeros((len(models), each, self.n_columns), np.float32)
         for i, x in enumerate(models):
             sample, columns = self._sample_of(x, rng), np.sort(self.columns_in(x))
@@ -151,8 +151,8 @@ class LogisticSelection(Selection):
         packed[:, : -(-self.n_predictors // 8)] = np.packbits(models, axis=1)
         extras = coefficients.reshape(-1, self.n_columns).view(np.uint8)
         portraits = np.hstack([np.repeat(packed, each, axis=0), extras])
-        averages = Averages(mean, mcse, 0 * mcse)
-        findings = Findings(averages, None, portraits, np.repeat(weights / each, each))
+        averages = Averages(mean[None], lambda: mcse)
+        findings = Findings(averages, portraits, np.repeat(weights / each, each))
         readings = np.column_stack([logs, models.sum(axis=1)])
         means = weights @ readings
         variance = weights @ (readings - means) ** 2

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from dmcmc_cli.mcmc.target import Target
     from dmcmc_cli.variational.posterior import Posterior
 
+COEFFICIENT_DRAWS = 4000  # that a selection run keeps, for `predict`
+
 
 class InclusionRule(Section):
     beta: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None

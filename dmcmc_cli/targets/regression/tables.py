@@ -7,12 +7,12 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.mcmc.target import Findings
+from dmcmc_cli.targets.regression.settings import COEFFICIENT_DRAWS
 
 if TYPE_CHECKING:
     from dmcmc_cli.targets.regression.selection import Selection
 
 MOST_MODELS = 1000
-COEFFICIENT_DRAWS = 4000
 COVERAGE, LEAST_CORRELATION = 0.95, 0.5
 
 

@@ -1,0 +1,90 @@
+"""Variable selection beside millipede, and at scale.
+
+Efficiency is the inverse of (variance between seeds, summed over predictors) × (seconds).
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from common import SCRATCH, command, peer, public, publish
+from problems import autoregressive
+
+import dmcmc_cli as dm
+
+PEER_SECONDS, PEER_SEEDS, OUR_SEEDS = 8, 4, 10
+
+
+def real(name, response="y", kind="linear", **keys):
+    return {"kind": f"{kind}_regression", "data": public(name), "response": response, **keys}
+
+
+def as_frame(target):
+    path = target["data"]
+    frame = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+    y = frame.pop(target["response"])
+    frame = frame.drop(columns=target.get("exclude", []))
+    return ((frame - frame.mean()) / frame.std()).copy().assign(y=y)
+
+
+def inefficiency(pips, seconds):
+    return np.var(pips, axis=0, ddof=1).sum() * np.mean(seconds)
+
+
+def against_millipede(name, target, goal):
+    kind, frame = target["kind"].split("_")[0], as_frame(target)
+    frame.to_csv(SCRATCH / "frame.csv", index=False)
+    theirs = peer("run_millipede.py", SCRATCH / "frame.csv", kind, PEER_SECONDS, PEER_SEEDS, 10)
+    prior = {"inclusion": {"expected": 10}} | ({"sd": 2} if kind == "logistic" else {})
+    runs = [
+        dm.sample({"seed": seed, "target": target | {"prior": prior}}) for seed in range(OUR_SEEDS)
+    ]
+    pips = [run.inclusion["probability"] for run in runs]
+    seconds = [run.seconds["inference"] for run in runs]
+    return {
+        "Problem": name,
+        "millipede: s": np.mean(theirs["seconds"]),
+        "its gap between seeds": np.abs(np.subtract(*theirs["pips"][:2])).max(),
+        "dmcmc: s": np.mean(seconds),
+        "our gap": np.abs(pips[0] - pips[1]).max(),
+        "Ratio": inefficiency(theirs["pips"], theirs["seconds"]) / inefficiency(pips, seconds),
+        "Goal": goal,
+    }
+
+
+def on_defaults(name, target):
+    run = command("sample", {"seed": 1, "target": target})
+    return {
+        "Problem": name,
+        "Converged": run["converged"],
+        "Seconds": run["wall"],
+        "Peak MB": run["megabytes"],
+    }
+
+
+def main(parts=("peer", "scale")):
+    genotypes = real("n3finemapping.csv", "y1", exclude=["y2"])
+    if "peer" in parts:
+        rows = [
+            against_millipede("Linear, p = 1,000", autoregressive(500, 1000), 500),
+            against_millipede("Linear, p = 5,000", autoregressive(500, 5000), 1000),
+            against_millipede("Logistic, p = 200", autoregressive(1000, 200, "logistic"), 500),
+            against_millipede("Genotypes, 574 × 1,001", genotypes, np.nan),
+            against_millipede("Riboflavin, 71 × 4,088", real("riboflavin.csv"), np.nan),
+        ]
+        publish("selection", rows)
+    if "scale" in parts:
+        problems = {
+            "Genotypes, 574 × 1,001": lambda: genotypes,
+            "Riboflavin, 71 × 4,088": lambda: real("riboflavin.csv"),
+            "Breast cancer, logistic, 569 × 30": lambda: real("cancer.csv", kind="logistic"),
+            "Linear, 2,000 × 50,000": lambda: autoregressive(2000, 50_000),
+            "Linear, 1,000,000 × 100": lambda: autoregressive(10**6, 100),
+            "Logistic, 2,000 × 50,000": lambda: autoregressive(2000, 50_000, "logistic"),
+            "Logistic, 1,000,000 × 100": lambda: autoregressive(10**6, 100, "logistic"),
+        }
+        publish("selection-scale", [on_defaults(name, make()) for name, make in problems.items()])
+
+
+if __name__ == "__main__":
+    main(*filter(None, [sys.argv[1:]]))
