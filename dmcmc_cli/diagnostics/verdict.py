@@ -30,6 +30,11 @@ CANNOT_MOVE = Shortfall(
     remedy="Widen the neighborhood, or start elsewhere.",
     hopeless=True,
 )
+NOWHERE_POSSIBLE = Shortfall(
+    "a chain never found a state of positive probability",
+    remedy="Check that the zeros and the evidence leave one, and give it as run.initial.",
+    hopeless=True,
+)
 NEVER_MOVED = Shortfall(
     "no move was accepted, although likely ones exist",
     remedy="Use sampler.method: auto, or the barker balancing function.",

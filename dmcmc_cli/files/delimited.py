@@ -82,6 +82,7 @@ def read_delimited(content: bytes, name: str, layout: Layout) -> Table:
     table = Table(
         name, [names[i] for i in kept], rows, lambda at: [columns[i] for i in at], decimal, notes
     )
+    table.has_header = bool(head.header)
     if head.header:
         _refuse_rows_that_are_not_data(table)
     return table

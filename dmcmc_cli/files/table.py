@@ -110,6 +110,7 @@ class Table:
     fetch: Callable[[Sequence[int]], Sequence[Any]]  # Arrow arrays, by position in `names`
     decimal: str = "."
     notes: list[str] = field(default_factory=list)  # how it was read
+    has_header: bool = True
 
     def __post_init__(self) -> None:
         self._positions: dict[str, int] = {}

@@ -100,6 +100,8 @@ class Ensemble:
         self._weigh_stillness(verdict)
         if verdict.hopeless:
             return verdict
+        if min(book.marks.best_log_target for book in self.logbooks()) < target.least_possible:
+            verdict.shortfalls.append(verdicts.NOWHERE_POSSIBLE)
         verdict.weigh_moments(moments, ["log_target", *target.observables], run.ess)
         if findings:
             errors = target.probabilities(findings.features.mcse)

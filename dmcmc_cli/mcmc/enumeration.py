@@ -96,6 +96,8 @@ def _visit_every_state(target: Target) -> Enumeration:
     for states in target.states():
         (_absorb_all.plain if target.plain else _absorb_all)(tally, walk, states)
         target.raise_fault(walk)
+    if tally.totals.highest < target.least_possible:
+        raise InputError("target: every state has probability 0. Check its zeros and its evidence.")
     log_evidence, mean, variance, features = pooled([tally])
     (aligned,) = target.aligned([walk], [features[None]])
     findings = Findings(Averages.exact(aligned[0]), tally.best[None], np.ones(1))

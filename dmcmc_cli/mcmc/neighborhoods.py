@@ -181,6 +181,11 @@ class Graph(Struct):
         starts = np.append(0, np.cumsum(np.bincount(sites, minlength=n_sites)))
         return cls(frozen(starts, np.int64), frozen(others, np.int32))
 
+    def edges(self, site: int) -> range:
+        return range(
+            unsigned(self.starts[unsigned(site)]), unsigned(self.starts[unsigned(site + 1)])
+        )
+
     def degree(self, site: int) -> int:
         return self.starts[unsigned(site + 1)] - self.starts[unsigned(site)]
 

@@ -12,6 +12,7 @@ from dmcmc_cli.compiled.random import PlainStream, Stream, Variates
 from dmcmc_cli.compiled.snapshots import as_plain
 from dmcmc_cli.diagnostics.batches import Batches, MomentBatches
 from dmcmc_cli.errors import InputError, listing
+from dmcmc_cli.limits import require_memory
 from dmcmc_cli.mcmc import tempering
 from dmcmc_cli.mcmc.balancing import Balancing
 from dmcmc_cli.mcmc.chain import Chain, Schedule
@@ -81,6 +82,18 @@ class Job:
                 "and this one is not. Use sampler.method: informed, or another function."
             )
         self.starts(1)
+        require_memory(
+            self._bytes_needed(),
+            f"run.chains: {self.run.chains} chains of this target",
+            "Use fewer chains or output.states: false",
+        )
+
+    def _bytes_needed(self) -> float:
+        target = self.target
+        weights = 20.0 * target.most_moves * (self.sampler.method not in ("naive", "scan"))
+        features = (64.0 if target.indicators_only else 256.0) * target.n_features
+        states = self.keep_states * (0 if self.run.thin else MOST_DRAWS) * len(target.state_names)
+        return self.run.chains * (weights + features + 10.0 * states)
 
     def starts(self, count: int) -> list[Array]:
         if self.run.initial is not None:

@@ -74,7 +74,7 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
         if disagreement.apart:
             method = first_decision(job).plan.method
             return _afresh(job, _with_ladder(job, _with_method(job, plan, method)), effort)
-    elif effort.epochs > 1 and _jumps_would_pay(ensemble):
+    elif _jumps_would_pay(ensemble):
         plan = _with_method(job, plan, "rejection_free")
         return Decision(plan, None, chains, _first_steps(job, plan))
 

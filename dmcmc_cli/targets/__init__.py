@@ -6,6 +6,12 @@ from dmcmc_cli.targets.settings import TargetSettings
 
 KINDS = {
     "discrete_gaussian": "gaussian.GaussianSettings",
+    "binary": "spins.settings.BitsSettings",
+    "permutation": "permutation.PermutationSettings",
+    "ising": "spins.settings.IsingSettings",
+    "qubo": "spins.settings.QuboSettings",
+    "potts": "spins.settings.PottsSettings",
+    "markov_network": "markov_network.NetworkSettings",
     "linear_regression": "regression.settings.LinearSettings",
     "logistic_regression": "regression.settings.LogisticSettings",
     "python": "python.settings.PythonSettings",

@@ -45,6 +45,8 @@ class BoxTarget(Target):
         kind, n, widest = neighborhood.kind, len(self.low), int(self.sizes.max())
         if kind in ("flip", "flip_swap") and widest > 2:
             raise InputError(f"neighborhood: {kind} needs variables of two values. Use category.")
+        if kind == "swap" and n < 2:
+            raise InputError("neighborhood: swap needs at least two variables. Use step.")
         if kind == "swap":
             self.moves: Any = Swap(self.box, 1)
         elif kind == "step":
@@ -146,3 +148,15 @@ def arrangements(values: Array) -> Iterator[Array]:
             yield from extended(rows[block], left[block])
 
     return extended(rows, left)
+
+
+def softened(terms: list[Floats]) -> tuple[list[Floats], float]:
+    """Tables of log weights with a finite penalty for -inf, and the least possible sum.
+
+    A state that pays the penalty has a probability that rounds to 0. But a chain can climb out of
+    one, and hot chains can cross them where they wall the possible states apart.
+    """
+    finite = [term[np.isfinite(term)] for term in terms]
+    penalty = sum(np.ptp(values) + math.log(len(values) + 1) for values in finite) + 2000.0
+    soft = [np.maximum(term, values.min() - penalty) for term, values in zip(terms, finite)]
+    return soft, sum(values.min() for values in finite) - 1000.0

@@ -73,7 +73,7 @@ class GaussianModel(SiteModel):
         total = 0.0
         for i in range(len(x)):
             self.pull[i] = self.diagonal[i] * (x[i] - self.centre[i])
-            for edge in range(self.graph.starts[i], self.graph.starts[i + 1]):
+            for edge in self.graph.edges(i):
                 j = self.graph.others[edge]
                 self.pull[i] += self.couplings[edge] * (x[j] - self.centre[j])
             total += self.pull[i] * (x[i] - self.centre[i])
@@ -89,7 +89,7 @@ class GaussianModel(SiteModel):
         gain, step = self.gain(x, site, value), value - x[i]
         x[i] = value
         self.pull[i] += step * self.diagonal[i]
-        for edge in range(self.graph.starts[i], self.graph.starts[unsigned(site + 1)]):
+        for edge in self.graph.edges(site):
             self.pull[self.graph.others[edge]] += step * self.couplings[edge]
         return gain
 

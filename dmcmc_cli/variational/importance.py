@@ -152,7 +152,9 @@ def _extended(posterior: Posterior, sample: Sample, least: int, rng: np.random.G
     most, stage = _affordable(posterior, sample.proposal), Stage("weighing draws")
     while True:
         count = len(sample.weights)
-        wanted = min(max(least, count * (sample.mcse / WANTED_MCSE) ** 2), most)
+        needed = count * (sample.mcse / WANTED_MCSE) ** 2
+        # Where draws are cheap, take up to four times as many as the evidence needs.
+        wanted = min(max(least, needed, min(4 * needed, most / 40)), most)
         stage.report(count, max(wanted, count), f"log evidence {sample.log_evidence:,.3f}")
         if wanted <= count:
             return sample

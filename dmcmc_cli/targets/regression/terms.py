@@ -1,5 +1,6 @@
 """Predictors: a number, or a category that becomes an indicator for each level but one."""
 
+import mmap
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,7 +39,17 @@ def read_cells(column: Column, missing: Sequence[str], *, categorical: bool) -> 
     values = column.numbers(missing, ", or name it in `missing_values` or `categorical`")
     if np.isinf(values).any():
         raise column.error(np.isinf(values).argmax(), "the value is infinite. Correct or blank it.")
-    return Cells(np.array(values))  # A copy lets the reader's own buffer go.
+    return Cells(_releasable(values))
+
+
+def _releasable(values: Floats) -> Floats:
+    """A copy, so that the reader's buffer can go. A large one has its own pages, which go back to
+    the system as soon as it is freed; the heap might keep them."""
+    if values.nbytes < 2**20:
+        return values.copy()
+    copy = np.frombuffer(mmap.mmap(-1, values.nbytes))
+    copy[:] = values
+    return copy
 
 
 def merged_spellings(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:

@@ -246,7 +246,7 @@ def _toggle_column(walk: SelectionWalk, column: int) -> None:
 def _flip(walk: SelectionWalk, slot: int) -> None:
     seating, totals, sign = walk.seating, walk.totals, walk.seating.signs[slot]
     members = walk.catalogue.members
-    for member in range(members.starts[slot], members.starts[slot + 1]):
+    for member in members.edges(slot):
         _toggle_column(walk, np.int64(members.others[member]))
     seating.signs[slot], walk.x[seating.predictors[slot]] = -sign, sign > 0.0
     totals.size += int(sign)

@@ -1,0 +1,105 @@
+"""Variational fits beside NumPyro and BlackJAX, and at scale. `tune` finds the peers' settings."""
+
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+from common import SCRATCH, command, median_of, peer, public, publish
+from problems import autoregressive
+from threadpoolctl import threadpool_limits
+
+from dmcmc_cli.config import load_config
+from dmcmc_cli.variational.natural import fit_natural
+from dmcmc_cli.variational.settings import ViSettings
+
+# Learning rate, particles and steps: the cheapest that `tune` found to reach 0.1 nat.
+TUNED = {}
+
+
+def logistic(path, sd):
+    prior = {"sd": sd, "intercept_sd": sd}
+    return {"kind": "logistic_regression", "data": path, "response": "y", "prior": prior}
+
+
+def problems():
+    pd.read_csv(public("pima.csv"))[["y", "npreg", "glu", "bmi", "ped"]].to_csv(
+        SCRATCH / "pima.csv", index=False
+    )
+    large = autoregressive(100_000, 50, "logistic", rho=0.5, suffix="csv")["data"]
+    return {
+        "Pima": logistic(SCRATCH / "pima.csv", 10),
+        "Breast cancer": logistic(public("cancer.csv"), 2.5),
+        "100,000 × 50": logistic(large, 2.5),
+    }
+
+
+def our_fit(target, tolerance):
+    """Seconds and ELBO."""
+    posterior = load_config({"target": target}).settings.target.posterior()
+    settings, seconds = ViSettings(tolerance=tolerance), []
+    with threadpool_limits(1, "blas"):
+        while sum(seconds) < 1:
+            start = time.perf_counter()
+            fit = fit_natural(posterior, settings)
+            seconds.append(time.perf_counter() - start)
+    return np.median(seconds), fit.trace[-1]
+
+
+def against_peers(name, target):
+    runs = {
+        tool: [
+            peer("run_jax.py", tool, target["data"], target["prior"]["sd"], *settings)
+            for _ in range(3)
+        ]
+        for tool, settings in TUNED[name].items()
+    }
+    fits = {tool: np.median([run["fit"] for run in done]) for tool, done in runs.items()}
+    wholes = {
+        tool: np.median([r["process"] - r["extra"] for r in done]) for tool, done in runs.items()
+    }
+    (tight, best), (loose, rough) = our_fit(target, None), our_fit(target, 0.1)
+    assert rough > best - 0.1
+    whole = median_of(3, lambda: command("vi", {"target": target})["wall"])
+    row = {"Problem": name}
+    for tool in ("numpyro", "blackjax"):
+        row[f"{tool}: process s, fit ms"] = (
+            f"{wholes[tool]:.1f}, {1e3 * fits[tool]:,.1f}" if tool in runs else "not reached"
+        )
+    return row | {
+        "dmcmc: process s": whole,
+        "fit ms, to 0.1 nat": 1e3 * loose,
+        "fit ms, by default": 1e3 * tight,
+        "Fit ratio": min(fits.values()) / loose,
+        "Process ratio": min(wholes.values()) / whole,
+    }
+
+
+def at_scale(n, d):
+    run = command("vi", {"seed": 1, "target": autoregressive(n, d, "logistic", rho=0.5)})
+    row = {
+        "Rows × columns": f"{n:,} × {d:,}",
+        "Converged": run["converged"],
+        "Seconds": run["wall"],
+    }
+    row |= {"Peak MB": run["megabytes"], "Data MB": 8e-6 * n * d}
+    return row | {"Evidence MCSE": run["log_evidence_mcse"], "Pareto k": run["pareto_k"]}
+
+
+def main(parts=("peer", "scale")):
+    for name, target in problems().items() if "tune" in parts else ():
+        for tool in ("numpyro", "blackjax"):
+            best = our_fit(target, None)[1]
+            print(
+                name,
+                tool,
+                peer("run_jax.py", tool, target["data"], target["prior"]["sd"], "tune", best),
+            )
+    if "peer" in parts:
+        publish("vi", [against_peers(name, target) for name, target in problems().items()])
+    if "scale" in parts:
+        publish("vi-scale", [at_scale(10**6, 100), at_scale(10_000, 1000)])
+
+
+if __name__ == "__main__":
+    main(*filter(None, [sys.argv[1:]]))

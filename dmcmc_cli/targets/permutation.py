@@ -1,0 +1,115 @@
+"""Weighted permutations: log π(ρ) = Σ w[i, ρ(i)], moving by swaps."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats, Ints, frozen
+from dmcmc_cli.compiled.vector import unsigned
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.files.numbers import as_matrix, read_bare
+from dmcmc_cli.files.source import Source
+from dmcmc_cli.mcmc.neighborhoods import BoxWalk, Model
+from dmcmc_cli.mcmc.settings import NeighborhoodSettings
+from dmcmc_cli.mcmc.target import Costs
+from dmcmc_cli.mcmc.walk import Position
+from dmcmc_cli.schema import LogsOrFile
+from dmcmc_cli.targets.box import BoxTarget, arrangements, softened
+from dmcmc_cli.targets.settings import TargetSettings
+
+
+class PermutationSettings(TargetSettings):
+    neighborhoods: ClassVar = ("swap",)
+
+    log_weights: LogsOrFile
+
+    def build(self, neighborhood: NeighborhoodSettings) -> "Permutation":
+        given = self.log_weights
+        w = as_matrix(read_bare(given), logs=True) if isinstance(given, Source) else np.array(given)
+        if w.ndim != 2 or not 2 <= len(w) == w.shape[1] or (w == np.inf).any():
+            raise InputError(
+                f"target.log_weights: it has shape {w.shape}. Give a square matrix, 2 × 2 or "
+                "larger, of numbers that are finite or -inf."
+            )
+        if not np.isfinite(w).any(axis=1).all():
+            raise InputError(
+                "target.log_weights: a row is all -inf, so no permutation is possible."
+            )
+        return Permutation(w, neighborhood)
+
+
+class Assignment(Model):
+    weights: Floats
+
+    def of(self, item: int, place: int) -> float:
+        return self.weights[unsigned(item), unsigned(place)]
+
+    def log_density(self, x: Ints) -> float:
+        total = 0.0
+        for item in range(len(x)):
+            total += self.of(item, x[item])
+        return total
+
+
+class PermutationWalk(BoxWalk):
+    def gain(self, move: int) -> float:
+        (i, j), w = self.moves.pair(move), self.model
+        a, b = self.x[unsigned(i)], self.x[unsigned(j)]
+        return w.of(i, b) + w.of(j, a) - w.of(i, a) - w.of(j, b)
+
+    def log_ratio(self, move: int) -> float:
+        return self.now.beta * self.gain(move)
+
+    def apply(self, move: int) -> int:
+        self.now.log_target += self.gain(move)
+        return self.moves.edit(self.x, move)
+
+    def changed(self, move: int, out: Ints) -> int:
+        """The swaps that involve either entry, in order."""
+        (i, j), count = self.moves.pair(move), 0
+        for later in range(i, len(self.x)):
+            first = later * (later - 1) // 2
+            if later == i or later == j:  # noqa: SIM109
+                for earlier in range(later):
+                    out[count + earlier] = first + earlier
+                count += later
+            else:
+                out[count], out[count + 1] = first + i, first + j
+                count += 1 + (later > j)
+        return count
+
+
+class Permutation(BoxTarget):
+    rugged = True
+
+    def __init__(self, weights: Floats, neighborhood: NeighborhoodSettings) -> None:
+        n = len(weights)
+        super().__init__(np.zeros(n, np.int64), np.full(n, n - 1), neighborhood)
+        rows, self.least_possible = softened(list(weights))
+        self.weights, self.model = weights, Assignment(frozen(rows))
+        self.most_changed, self.log_reference_mass = 2 * n, self.log_n_states(math.inf)
+        self.costs = Costs(ratio=10, apply=10, changed=60 * n, restore=3 * n, census=4 * n)
+
+    def log_target(self, x: Array) -> float:
+        return float(self.weights[np.arange(len(x)), x].sum())
+
+    def basic_walk(self, x: Array) -> PermutationWalk:
+        return PermutationWalk(x, np.zeros(0), Position(), self.moves, self.model)
+
+    def dispersed_start(self, rng: np.random.Generator) -> Array:
+        return rng.permutation(len(self.weights)).astype(self.dtype)
+
+    def given_start(self, initial: Any) -> Array:
+        if not isinstance(initial, list) or sorted(initial, key=str) != sorted(
+            range(len(self.low)), key=str
+        ):
+            raise InputError(f"run.initial: list each of 0 to {len(self.low) - 1} once.")
+        return super().given_start(initial)
+
+    def log_n_states(self, most: float) -> float:
+        return math.lgamma(len(self.weights) + 1)
+
+    def states(self) -> Iterator[Array]:
+        return arrangements(np.arange(len(self.weights), dtype=self.dtype))

@@ -1,0 +1,87 @@
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from dmcmc_cli.mcmc.settings import NeighborhoodSettings
+from dmcmc_cli.schema import Count, File, NumbersOrFile, Positive, at_key
+from dmcmc_cli.targets.settings import TargetSettings
+
+if TYPE_CHECKING:
+    from dmcmc_cli.mcmc.target import Target
+
+BIT_MOVES = ("flip", "flip_swap", "category")
+
+
+class Thermal(TargetSettings):
+    beta: Annotated[float, Field(ge=0)] | None = None
+    temperature: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        if self.beta is not None and self.temperature is not None:
+            raise at_key("temperature", "give beta or temperature, not both")
+        return self
+
+    @property
+    def inverse_temperature(self) -> float:
+        return 1 / (self.temperature or 1.0) if self.beta is None else self.beta
+
+
+class OnGraph(Thermal):
+    edges: File = None
+    lattice: Annotated[list[Count], Field(min_length=2, max_length=2)] | None = None
+    coupling: float | None = None
+    periodic: bool = True
+
+    @model_validator(mode="after")
+    def _one_graph(self) -> Self:
+        if (self.edges is None) == (self.lattice is None):
+            raise at_key("lattice", "give either `edges`, a file, or `lattice: [rows, columns]`")
+        if self.edges is not None and self.coupling is not None:
+            raise at_key("coupling", "it is for a lattice. An edge file holds its own couplings")
+        return self
+
+
+class IsingSettings(OnGraph):
+    neighborhoods: ClassVar = BIT_MOVES
+
+    field: NumbersOrFile = 0.0
+
+    def build(self, neighborhood: NeighborhoodSettings) -> "Target":
+        from dmcmc_cli.targets.spins.binary import Ising
+
+        return Ising(self, neighborhood)
+
+
+class QuboSettings(Thermal):
+    neighborhoods: ClassVar = BIT_MOVES
+
+    terms: File
+    offset: float = 0.0
+
+    def build(self, neighborhood: NeighborhoodSettings) -> "Target":
+        from dmcmc_cli.targets.spins.binary import Qubo
+
+        return Qubo(self, neighborhood)
+
+
+class BitsSettings(TargetSettings):
+    neighborhoods: ClassVar = BIT_MOVES
+
+    probabilities: NumbersOrFile
+
+    def build(self, neighborhood: NeighborhoodSettings) -> "Target":
+        from dmcmc_cli.targets.spins.binary import IndependentBits
+
+        return IndependentBits(self, neighborhood)
+
+
+class PottsSettings(OnGraph):
+    neighborhoods: ClassVar = ("category", "flip", "step")
+
+    states: Annotated[Count, Field(ge=2, le=10_000)]
+
+    def build(self, neighborhood: NeighborhoodSettings) -> "Target":
+        from dmcmc_cli.targets.spins.potts import Potts
+
+        return Potts(self, neighborhood)
