@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dmcmc_cli.compiled.structs import Record, Struct, inline
+from dmcmc_cli.compiled.structs import Record, Struct, inline, outline
 
 U = np.uint64
 
@@ -47,6 +47,16 @@ class Variates(Struct):
 
     def normal(self) -> float:
         return math.sqrt(2.0 * self.exponential()) * math.cos(2.0 * math.pi * self.uniform())
+
+    @outline
+    def gamma(self, shape: float) -> float:
+        """For a shape of 1 or more (Marsaglia & Tsang 2000)."""
+        d = shape - 1.0 / 3.0
+        while True:
+            z = self.normal()
+            v = (1.0 + z / math.sqrt(9.0 * d)) ** 3
+            if v > 0.0 and -self.exponential() < 0.5 * z * z + d * (1.0 - v + math.log(v)):
+                return d * v
 
     def accepts(self, log_ratio: float) -> bool:
         """The Metropolis test. The bounds 1 + r <= e^r <= 1 / (1 - r) spare most calls to exp."""

@@ -185,6 +185,8 @@ def _finish(simulation: Simulation, store: DrawStore, session: Session) -> Resul
         facts["log_evidence"], facts["log_evidence_mcse"] = evidence
     if session.context.stop.is_set():
         facts["status"] = "interrupted"
+    else:
+        facts |= target.facts(findings)
     session.note(target.notes)
     return session.finish(made, inference, main_table=target.main_table, **facts)
 

@@ -18,7 +18,7 @@ from dmcmc_cli.mcmc.balancing import Balancing
 from dmcmc_cli.mcmc.chain import Chain, Schedule
 from dmcmc_cli.mcmc.logbook import Album, Countdown, Logbook, Marks
 from dmcmc_cli.mcmc.samplers import SAMPLERS, sampler_class
-from dmcmc_cli.mcmc.samplers.base import Clock
+from dmcmc_cli.mcmc.samplers.base import Clock, Weighing
 from dmcmc_cli.mcmc.settings import RunSettings, SamplerSettings
 from dmcmc_cli.mcmc.target import Target
 
@@ -120,12 +120,13 @@ class Job:
         def spacing(cost: float, share: float) -> float:
             return min(share * cost / step, memory)
 
-        refresh = spacing(costs.refresh, self.target.refresh_share) if costs.refresh else 2.0**40
+        chore = costs.refresh + costs.reweigh * issubclass(sampler_class(plan.method), Weighing)
+        refresh = spacing(chore, self.target.refresh_share) if chore else 2.0**40
         reading = min(spacing(READING_COST + costs.observe + costs.stretch, READING_SHARE), refresh)
         reading, thin = math.ceil(reading), self.run.thin
         if thin:
             reading = round(thin / math.ceil(thin / reading))
-        exchange = math.ceil(3 * (costs.restore + 2 * costs.refresh + 100.0) / step)
+        exchange = math.ceil(3 * (costs.restore + 2 * chore + 100.0) / step)
         return Pace(
             reading, spacing(costs.census, CENSUS_SHARE), refresh, thin or reading, exchange
         )

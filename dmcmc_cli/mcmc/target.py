@@ -27,6 +27,7 @@ class Costs(NamedTuple):
     observe: float = 0.0
     refresh: float = 0.0
     visit: float | None = None  # one site of a sweep, where that is cheaper than a ratio
+    reweigh: float = 0.0  # to weigh every move after a refresh, for samplers that hold weights
     stretch: float = 0.0  # lost by interrupting the moves for a reading
 
 
@@ -114,6 +115,10 @@ class Target(ABC):
         """Rough nanoseconds a state."""
         return 50.0 + self.costs.restore + self.costs.census + self.costs.observe
 
+    def facts(self, findings: Findings) -> dict[str, Any]:
+        """Further entries of run.json."""
+        return {}
+
     def describe(self) -> list[str]:
         """How the input was understood, for `dmcmc check`."""
         return [f"{len(self.state_names):,} variables"]
@@ -152,6 +157,10 @@ class Target(ABC):
 
     def retuned(self, walks: Sequence[Any], findings: Findings) -> dict[str, Array] | None:
         """A better tuning, or None if the present one will do."""
+        return None
+
+    def refocused(self, findings: Findings) -> dict[str, Array] | None:
+        """The same, for a tuning that changes the walk's own proposal. Only `auto` asks."""
         return None
 
 

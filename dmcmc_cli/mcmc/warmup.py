@@ -83,11 +83,13 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
         return None
     better, settled = _retuned(ensemble)
     tuning = job.target.retuned([chain.walk for chain in ensemble.chains], findings)
+    if tuning is None and job.sampler.method == "auto":
+        tuning = job.target.refocused(findings)
     if settled and tuning is None and not disagreement.unsure and work >= job.target.least_warmup():
         return None
     if out_of_patience and not disagreement.apart:
         chains = job.run.chains
-    growth = 1 if tuning is not None and not disagreement.unsure else 2
+    growth = 1 if tuning is not None and not disagreement.unsure and effort.epochs < 8 else 2
     return Decision(better, tuning, chains, growth * ensemble.steps)
 
 

@@ -14,6 +14,7 @@ KINDS = {
     "markov_network": "markov_network.NetworkSettings",
     "linear_regression": "regression.settings.LinearSettings",
     "logistic_regression": "regression.settings.LogisticSettings",
+    "record_linkage": "linkage.settings.LinkageSettings",
     "python": "python.settings.PythonSettings",
 }
 

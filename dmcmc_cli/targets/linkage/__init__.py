@@ -1,0 +1,1 @@
+"""Bayesian record linkage: one-to-one matchings between the records of two files."""

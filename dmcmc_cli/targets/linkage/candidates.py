@@ -1,0 +1,120 @@
+"""The pairs worth sampling over, and a bound on what the rest would add.
+
+A pair is kept unless its weight is negligible beside staying unlinked, or beside a better partner
+for each of its two records. Weights here come from cautious guesses at the hyperparameters.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.targets.linkage.tiles import Compared, Scorer, Tile, Tiling
+
+NEGLIGIBLE = np.log(1e-3)
+KEEP_ALL = 10_000  # pairs, up to which none is pruned
+MOST_KEPT = 2_000_000
+
+
+@dataclass
+class Candidates:
+    """Sorted by left record, then by right."""
+
+    left: Ints
+    right: Ints
+    levels: Array  # a column for each field
+    log_weights: Floats  # as guessed, prior odds included
+
+
+def level_totals(tiling: Tiling, n_levels: list[int]) -> list[Floats]:
+    """How many of all the pairs, pruned or not, are at each level of each field."""
+
+    def count(tile: Tile, compared: list[Compared]) -> list[Floats]:
+        return [
+            np.bincount(
+                p.levels.ravel(),
+                np.outer(np.bincount(p.rows), np.bincount(p.columns)).ravel(),
+                n + 1,
+            )[:n]
+            for p, n in zip(compared, n_levels)
+        ]
+
+    totals = [np.zeros(n) for n in n_levels]
+    for counts in tiling.map(count):
+        totals = [total + more for total, more in zip(totals, counts)]
+    return totals
+
+
+def best_scores(
+    tiling: Tiling, scorers: list[Scorer], sizes: tuple[int, int]
+) -> tuple[Floats, Floats]:
+    """For each left record and each right one, the log weight of its best pair."""
+
+    def best(tile: Tile, compared: list[Compared]) -> Any:
+        weights = tile.log_weights(compared, scorers)
+        return tile, weights.max(axis=1), weights.max(axis=0)
+
+    left, right = (np.full(size, -np.inf, np.float32) for size in sizes)
+    for tile, of_left, of_right in tiling.map(best):
+        left[tile.left], right[tile.right] = of_left, np.maximum(right[tile.right], of_right)
+    return left, right
+
+
+def select(
+    tiling: Tiling, scorers: list[Scorer], bests: tuple[Floats, Floats], log_odds: float
+) -> Candidates:
+    rivals = [np.maximum(best, np.float32(-log_odds)) for best in bests]
+    least = NEGLIGIBLE if tiling.n_pairs > KEEP_ALL else -np.inf
+
+    def pick(tile: Tile, compared: list[Compared]) -> list[Array]:
+        weights = tile.log_weights(compared, scorers)
+        margins = weights - np.minimum(rivals[1][tile.right, None], rivals[0][tile.left]).T
+        j, i = np.nonzero(margins.T > least)
+        levels = np.column_stack([part.levels[part.rows[i], part.columns[j]] for part in compared])
+        return [tile.left[i], tile.right[j], levels, weights[i, j], margins[i, j]]
+
+    parts: list[list[Array]] = []
+    count = 0
+    for part in tiling.map(pick):
+        parts.append(part)
+        if (count := count + len(part[0])) > 2 * MOST_KEPT:
+            parts, least = _strongest(parts)
+            count = len(parts[0][0])
+    ((left, right, levels, weights, _),) = _strongest(parts, least)[0]
+    order = np.lexsort((right, left))
+    return Candidates(left[order], right[order], levels[order], weights[order] + log_odds)
+
+
+def _strongest(parts: list[list[Array]], least: float = -np.inf) -> tuple[list[list[Array]], float]:
+    """One part of at most MOST_KEPT pairs, and the margin that they are all above."""
+    columns = [np.concatenate(column) for column in zip(*parts)]
+    if len(margins := columns[-1]) > MOST_KEPT:
+        least = max(least, np.partition(margins, -MOST_KEPT)[-MOST_KEPT])
+    return [[column[margins > least] for column in columns]], least
+
+
+def pruned_links(
+    tiling: Tiling,
+    kept: Candidates,
+    scorers: list[Scorer],
+    log_odds: float,
+    free: tuple[Floats, Floats],
+) -> float:
+    """A bound on the expected number of links among pruned pairs, at these hyperparameters.
+
+    A pair's probability is its weight times the chance that both its records are unlinked, and
+    that chance is at most the smaller of the two in `free`.
+    """
+    starts = np.searchsorted(kept.left, np.arange(len(free[0]) + 1))
+
+    def mass(tile: Tile, compared: list[Compared]) -> float:
+        weights = np.exp(np.minimum(tile.log_weights(compared, scorers) + np.float32(log_odds), 80))
+        places = np.zeros(len(free[1]), int)
+        places[tile.right] = np.arange(len(tile.right))
+        for row, record in enumerate(tile.left):
+            weights[row, places[kept.right[starts[record] : starts[record + 1]]]] = 0.0
+        weights *= np.minimum(free[1][tile.right, None], free[0][tile.left], dtype=np.float32).T
+        return float(np.minimum(weights.sum(axis=1, dtype=float), 1.0).sum())
+
+    return sum(tiling.map(mass))
