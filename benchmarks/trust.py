@@ -1,6 +1,5 @@
 """Error bars that cover, runs that survive a crash, and what the bookkeeping costs."""
 
-import os
 import signal
 import subprocess
 import time
@@ -60,7 +59,7 @@ def bookkeeping_share(target):
     simulation = Simulation(
         build_job(load_config({"seed": 1, "target": target, "run": {"steps": 1}}))
     )
-    list(simulation.rounds(ThreadPoolExecutor(2), None))
+    list(simulation.rounds(simulation.local_mover(ThreadPoolExecutor(2), None)))
     ensemble = simulation.ensemble
     silent = ensemble.chains[1]
     stride = silent.until_refresh.ticks.stride

@@ -17,6 +17,8 @@ _HOMES = {
     "resume": "experiments.api",
     "check": "experiments.check",
     "predict": "experiments.predict",
+    "write_report": "report.page",
+    "export": "report.export",
     "load": "files.folder",
     "Result": "files.result",
     "InputError": "errors",

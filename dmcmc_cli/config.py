@@ -6,6 +6,7 @@ import secrets
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -75,9 +76,10 @@ class Config:
 
     def sources(self) -> dict[str, Source]:
         found: dict[str, Source] = {}
-        _map_sources(self.resolved(), found.setdefault)
+        _map_sources(self.resolved, found.setdefault)
         return found
 
+    @cached_property
     def resolved(self) -> dict[str, Any]:
         """Every setting, as plain values and `Source`s."""
         resolved = self.settings.model_dump(exclude={"compare", "sweep"})
@@ -108,7 +110,7 @@ class Config:
 
     def as_plain(self, place: Callable[[str, Source], Any]) -> dict[str, Any]:
         """`resolved`, with what `place` gives for each file."""
-        return _map_sources(self.resolved(), place)
+        return _map_sources(self.resolved, place)
 
     def self_contained(self) -> "Config":
         """A copy that names no path, and so can be varied on a machine that lacks the files."""

@@ -30,3 +30,10 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(
+        f"{feature} needs the `{extra}` extra. Install dmcmc again with it, as in "
+        f"pip install '.[{extra}]' in its checkout."
+    )

@@ -20,7 +20,7 @@ def main() -> None:
 
     \b
     Example:
-      dmcmc sample configs/gaussian.yaml
+      dmcmc init discrete_gaussian | dmcmc sample -
     """
 
 
@@ -127,3 +127,81 @@ def predict(run: str, data: str) -> None:
         from dmcmc_cli.experiments.predict import predict
 
         terminal.print_table(predict(run, data))
+
+
+@main.command()
+@click.argument("run", type=_RUN)
+def report(run: str) -> None:
+    """Write report.html, with plots, in a run's folder.
+
+    \b
+    Example:
+      dmcmc report runs/first
+    """
+    from dmcmc_cli.cli.terminal import Terminal
+
+    with Terminal() as terminal:
+        from dmcmc_cli.report.page import write_report
+
+        terminal.print_lines([str(write_report(run))])
+
+
+@main.command()
+@click.argument("run", type=_RUN)
+def export(run: str) -> None:
+    """Write posterior.nc, for ArviZ, in a run's folder.
+
+    \b
+    Example:
+      dmcmc export runs/first
+    """
+    from dmcmc_cli.cli.terminal import Terminal
+
+    with Terminal() as terminal:
+        from dmcmc_cli.report.export import export
+
+        terminal.print_lines([str(export(run))])
+
+
+def _complete_kind(context: Any, parameter: Any, start: str) -> list[str]:
+    from dmcmc_cli.targets import KINDS
+
+    return [kind for kind in KINDS if kind.startswith(start)]
+
+
+@main.command()
+@click.argument("kind", shell_complete=_complete_kind)
+@click.option(
+    "--data", type=_FILE, multiple=True, help="Fill it in from this file. Twice, for linkage."
+)
+def init(kind: str, data: tuple[str, ...]) -> None:
+    """Print a commented starter config.
+
+    KIND is linear_regression, logistic_regression, record_linkage, ising, qubo, potts,
+    markov_network, permutation, binary, discrete_gaussian or python.
+
+    \b
+    Example:
+      dmcmc init logistic_regression --data configs/data/election.csv > votes.yaml
+    """
+    from dmcmc_cli.cli.terminal import Terminal
+
+    with Terminal() as terminal:
+        from dmcmc_cli.experiments.starter import starter
+
+        terminal.print_text(starter(kind, data))
+
+
+@main.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that gives a shell tab completion.
+
+    \b
+    Example:
+      eval "$(dmcmc completion bash)"
+    """
+    from click.shell_completion import get_completion_class
+
+    if script := get_completion_class(shell):
+        click.echo(script(main, {}, "dmcmc", "_DMCMC_COMPLETE").source())

@@ -1,7 +1,7 @@
 """Progress and tables for a person at a terminal. Users' text is never read as markup."""
 
 import math
-from typing import IO, Any
+from typing import IO
 
 import pandas as pd
 from rich import box
@@ -12,6 +12,7 @@ from rich.text import Text
 
 from dmcmc_cli.cli.terminal import printable
 from dmcmc_cli.experiments.session import Status
+from dmcmc_cli.files.writing import cell_text
 
 MOST_ROWS, MOST_COLUMNS = 50, 12
 
@@ -51,7 +52,10 @@ def print_frame(frame: pd.DataFrame, stream: IO[str]) -> None:
     shown, which = frame.iloc[:MOST_ROWS, :MOST_COLUMNS], "first"
     if len(frame) > MOST_ROWS and "coef_mean" in frame:
         shown, which = frame.nlargest(MOST_ROWS // 2, "probability"), "likeliest"
-    cells = {printable(name): [_cell(value) for value in column] for name, column in shown.items()}
+    cells = {
+        printable(name): [printable(cell_text(value)) for value in column]
+        for name, column in shown.items()
+    }
     console, left_out = Console(file=stream), list(frame.columns[len(cells) :])
     widths = {name: max([*map(len, [name, *column])]) + 1 for name, column in cells.items()}
     while len(cells) > 2 and sum(min(widths[name], 32) for name in cells) > console.width:
@@ -70,15 +74,3 @@ def print_frame(frame: pd.DataFrame, stream: IO[str]) -> None:
     if left_out:
         names = printable(", ".join(map(str, left_out[:6]))) + ", …" * (len(left_out) > 6)
         console.print(Text(f"No room here for: {names}", "dim"))
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return (
-            f"{value:,.0f}"
-            if 1e4 <= abs(value) < 1e12
-            else f"{value:.{5 if abs(value) > 100 else 4}g}"
-        )
-    return printable(value)

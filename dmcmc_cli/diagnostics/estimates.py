@@ -6,7 +6,6 @@ Chains count equally, although jump processes may differ in their number of read
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 

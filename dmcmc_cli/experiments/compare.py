@@ -20,7 +20,6 @@ DEFAULT_VARIANTS: list[dict[str, Any]] = [
     {"name": "barker", "sampler": {"method": "informed", "balancing": "barker"}},
     {"name": "auto", "sampler": {"method": "auto"}},
 ]
-MOMENT = 1e9  # nanoseconds of declared cost, within which the exact answer is worked out too
 _PROBABILITIES = {
     "marginals": ["variable", "value"],
     "inclusion": ["variable"],
@@ -59,7 +58,7 @@ def run_compare(config: Config, context: Context) -> Result:
 
 
 def _compare_samplers(session: Session, variants: dict[str, Config]) -> Result:
-    from dmcmc_cli.experiments.sampling import build_job, run_sample
+    from dmcmc_cli.experiments.sampling import build_job, exact_if_quick, run_sample
 
     exact: dict[str, Result | None] = {}
     for name, variant in variants.items():
@@ -68,7 +67,7 @@ def _compare_samplers(session: Session, variants: dict[str, Config]) -> Result:
             variants[name] = variant.varied({"run.seconds": DEFAULT_SECONDS})
         target = build_job(variant).target  # Every variant is checked before any runs.
         if (key := _target_key(variant)) not in exact:
-            exact[key] = _exact_if_quick(variant, target)
+            exact[key] = exact_if_quick(variant, target)
     with session.open():
         runs = {
             name: run_or_reload(run_sample, v, session.context.within(name))
@@ -90,14 +89,6 @@ def _changed_keys(section: Any) -> set[str]:
 
 def _target_key(config: Config) -> str:
     return repr(config.as_plain(lambda _, source: source.path or id(source.frame))["target"])
-
-
-def _exact_if_quick(config: Config, target: Any) -> Result | None:
-    from dmcmc_cli.experiments.sampling import run_exact
-    from dmcmc_cli.mcmc.enumeration import is_enumerable
-
-    most = min(MOMENT / target.enumeration_cost(), target.most_enumerable)
-    return run_exact(config, Context()) if most >= 1 and is_enumerable(target, most) else None
 
 
 def _sampler_row(name: str, run: Result, exact: Result | None) -> dict[str, Any]:

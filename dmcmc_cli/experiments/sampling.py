@@ -1,6 +1,7 @@
 """`sample` and `exact`."""
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from dmcmc_cli.files.result import Deferred, Result
 from dmcmc_cli.limits import cores
 from dmcmc_cli.mcmc import tables
 from dmcmc_cli.mcmc.balancing import Balancing
-from dmcmc_cli.mcmc.enumeration import enumerate_target, require_enumerable
+from dmcmc_cli.mcmc.enumeration import enumerate_target, is_enumerable, require_enumerable
 from dmcmc_cli.mcmc.logbook import Album
 from dmcmc_cli.mcmc.plan import Job
 from dmcmc_cli.mcmc.settings import BALANCINGS
@@ -26,7 +27,9 @@ from dmcmc_cli.mcmc.target import Target
 from dmcmc_cli.timing import Stopwatch
 
 MOST_COORDINATES = 100  # in draws, by default
+MOMENT = 1e9  # nanoseconds of declared cost, within which an exact answer is thrown in
 CHECKPOINT_SECONDS = 3.0
+REMOTE_SECONDS = 0.7  # of a round on a cluster, where each has a cost
 CHECKPOINT_SHARE = 0.03  # of the time, at most
 
 
@@ -55,7 +58,9 @@ class DrawStore:
         self.frames: dict[tuple[int, int], pd.DataFrame] = {}
 
     def spill(self, chain: int, album: Album) -> None:
-        frame, number = tables.draws(self.job, chain, album), int(album.pages.spilled)
+        self.keep(chain, int(album.pages.spilled), tables.draws(self.job, chain, album))
+
+    def keep(self, chain: int, number: int, frame: pd.DataFrame) -> None:
         if self.folder:
             self.folder.kinds["draws"] = writing.column_kinds(frame)
             writing.write_table(self.folder.part(chain, number), frame)
@@ -87,11 +92,18 @@ def run_sample(config: Config, context: Context) -> Result:
     context.show(Status("reading"))
     job, folder = build_job(config), session.folder
     session.note(job.target.notes)
-    with session.open():
+    with context.cluster(job.run.scheduler) as client, session.open():
         context.show(Status("starting"))
         simulation, store = _started(job, folder), DrawStore(job, folder)
-        with context.deferring_interrupts():
-            _run(simulation, store, session)
+        with context.deferring_interrupts(), ThreadPoolExecutor(_workers(job)) as threads:
+            rounds = simulation.rounds(simulation.local_mover(threads, store.spill))
+            if client:
+                from dmcmc_cli.experiments.cluster import RemoteChains
+
+                rounds = simulation.rounds(
+                    RemoteChains(client, config, simulation, store), REMOTE_SECONDS
+                )
+            _run(simulation, rounds, session)
         result = _finish(simulation, store, session)
     if context.stop.is_set():
         raise Interrupted(result)
@@ -112,20 +124,23 @@ def _started(job: Job, folder: Folder | None) -> Simulation:
         ) from None
 
 
-def _run(simulation: Simulation, store: DrawStore, session: Session) -> None:
-    job, folder, context = simulation.job, session.folder, session.context
-    workers = 1 if job.target.plain else job.run.workers or cores()
+def _workers(job: Job) -> int:
+    """Plain Python holds the GIL, so more threads would only get in each other's way."""
+    return 1 if job.target.plain else job.run.workers or cores()
+
+
+def _run(simulation: Simulation, rounds: Iterator[None], session: Session) -> None:
+    folder, context = session.folder, session.context
     since_saved, interval = Stopwatch(), CHECKPOINT_SECONDS
-    with ThreadPoolExecutor(workers) as executor:
-        for _ in simulation.rounds(executor, store.spill):
-            if context.watcher:
-                context.show(_status(simulation))
-            if context.stop.is_set():
-                break
-            if folder and since_saved.total > interval:
-                since_saved = Stopwatch()
-                write_checkpoint(folder.checkpoint, simulation.save())
-                interval = max(CHECKPOINT_SECONDS, since_saved.total / CHECKPOINT_SHARE)
+    for _ in rounds:
+        if context.watcher:
+            context.show(_status(simulation))
+        if context.stop.is_set():
+            break
+        if folder and since_saved.total > interval:
+            since_saved = Stopwatch()
+            write_checkpoint(folder.checkpoint, simulation.save())
+            interval = max(CHECKPOINT_SECONDS, since_saved.total / CHECKPOINT_SHARE)
     if folder:
         write_checkpoint(folder.checkpoint, simulation.save())
 
@@ -215,3 +230,8 @@ def run_exact(config: Config, context: Context) -> Result:
             log_evidence_mcse=float(found.log_evidence_mcse),
             best_log_target=float(found.best_log_target),
         )
+
+
+def exact_if_quick(config: Config, target: Target) -> Result | None:
+    most = min(MOMENT / target.enumeration_cost(), target.most_enumerable)
+    return run_exact(config, Context()) if most >= 1 and is_enumerable(target, most) else None

@@ -4,7 +4,7 @@ import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,6 +53,14 @@ class Context:
         out = self.out and self.out / name
         resuming = bool(self.resuming and out and (out / "config.yaml").exists())
         return replace(self, out=out, resuming=resuming, label=f"{self.label}{name}: ")
+
+    def cluster(self, address: str | None) -> AbstractContextManager[Any]:
+        """Gives a Dask client, or None without an address."""
+        if address is None:
+            return nullcontext()
+        from dmcmc_cli.experiments.cluster import connected
+
+        return connected(address)
 
     def show(self, status: Status) -> None:
         if self.watcher:

@@ -15,7 +15,7 @@ from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.experiments.api import execute
 from dmcmc_cli.experiments.session import Context, Session
-from dmcmc_cli.experiments.subruns import finish_group, run_or_reload
+from dmcmc_cli.experiments.subruns import finish_group, finished, run_or_reload
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.limits import cores
@@ -48,8 +48,13 @@ def run_sweep(command: str, config: Config, context: Context) -> Result:
     session, cells = Session(command, config, context), cells_of(config)
     for cell in cells:  # Every cell's inputs are checked before any runs.
         _check_inputs(command, cell.config)
-    with session.open():
-        runs = dict(zip((cell.name for cell in cells), _run_cells(command, cells, session)))
+    with context.cluster(config.settings.run.scheduler) as client, session.open():
+        results = (
+            _on_cluster(client, command, cells, context)
+            if client
+            else _run_cells(command, cells, session)
+        )
+        runs = dict(zip((cell.name for cell in cells), results))
         main = next(iter(runs.values())).run["main_table"]
         table = pd.concat([_with_values(runs[c.name].table(), c) for c in cells], ignore_index=True)
         unsure = [name for name, run in runs.items() if not run.run["converged"]]
@@ -90,6 +95,16 @@ def _run_cells(command: str, cells: list[Cell], session: Session) -> Iterator[Re
         return
     with context.deferring_interrupts(), ThreadPoolExecutor(at_once) as pool:
         yield from pool.map(run_cell, cells)
+
+
+def _on_cluster(client: Any, command: str, cells: list[Cell], context: Context) -> Iterator[Result]:
+    from dmcmc_cli.experiments.cluster import run_cells
+
+    done = {cell.name: finished(cell.config, context.within(cell.name)) for cell in cells}
+    fresh = run_cells(
+        client, command, {c.name: c.config for c in cells if not done[c.name]}, context
+    )
+    return (done[cell.name] or fresh[cell.name] for cell in cells)
 
 
 def _with_values(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:

@@ -41,6 +41,15 @@ class Result:
             table = self._tables[name] = table()
         return table
 
+    def in_memory(self) -> "Result":
+        """Itself, with every table read, so that it no longer needs its folder."""
+        for name in self._tables:
+            self.table(name)
+        for run in self.runs.values():
+            run.in_memory()
+        self.folder = None
+        return self
+
     def __getattr__(self, name: str) -> Any:
         if name in vars(self).get("_tables", ()):
             return self.table(name)

@@ -23,7 +23,7 @@ class _Words:
         self._words = self._split(source.text())
 
     def _split(self, text: str) -> Iterator[str]:
-        for self.line, line in enumerate(text.splitlines(), 1):  # noqa: B020
+        for self.line, line in enumerate(text.splitlines(), 1):
             yield from line.partition("#")[0].split()
 
     def error(self, message: str) -> InputError:

@@ -91,6 +91,19 @@ def join_tables(path: Path, parts: Sequence[Path]) -> None:
                     writer.write_table(pq.read_table(part).cast(writer.schema))
 
 
+def cell_text(value: Any) -> str:
+    """For a person to read."""
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return (
+            f"{value:,.0f}"
+            if 1e4 <= abs(value) < 1e12
+            else f"{value:.{5 if abs(value) > 100 else 4}g}"
+        )
+    return str(value)
+
+
 def column_kinds(frame: pd.DataFrame) -> dict[str, list[int]]:
     """The positions of the columns whose type CSV does not keep."""
     kinds = [dtype.kind for dtype in frame.dtypes]

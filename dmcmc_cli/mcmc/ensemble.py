@@ -41,8 +41,6 @@ class Ensemble:
 
     def advance_to(self, steps: int, executor: Executor, spill: Spill | None) -> None:
         list(executor.map(partial(self.advance_one, steps, spill), range(len(self.chains))))
-        for chain in self.chains:
-            self.job.target.raise_fault(chain.walk)
 
     def advance_one(self, steps: int, spill: Spill | None, index: int) -> None:
         chain = self.chains[index]

@@ -5,7 +5,7 @@ advance. So the result depends on neither the machine nor where the run was inte
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -22,6 +22,9 @@ from dmcmc_cli.timing import Stopwatch
 ROUND_SECONDS = 0.2
 WARMUP_SHARE = 1 / 3  # of a limit on time
 ENDLESS = 2**62
+
+# Takes every chain to a step count, and returns the seconds that the steps themselves took.
+Mover = Callable[[int], float]
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Simulation:
     def __init__(self, job: Job, saved: dict[str, Any] | None = None) -> None:
         self.job, self.progress = job, Progress()
         self.expected_steps: float | None = None
-        self._round_steps = 64.0
+        self._speed = 1.0  # steps a second
         if saved:
             self._reinstate(saved)
             return
@@ -53,12 +56,20 @@ class Simulation:
         else:
             self._begin_discarding(first.plan)
 
-    def rounds(self, executor: Executor, spill: Spill | None) -> Iterator[None]:
+    def local_mover(self, executor: Executor, spill: Spill | None) -> Mover:
+        def move(steps: int) -> float:
+            watch = Stopwatch()
+            self.ensemble.advance_to(steps, executor, spill if self.spills else None)
+            return watch.total
+
+        return move
+
+    def rounds(self, mover: Mover, round_seconds: float | None = None) -> Iterator[None]:
         """Run to the end, yielding whenever the run is in a state to be saved."""
         finished = self._is_spent()
         while not finished:
             watch, was_sampling = Stopwatch(), self.sampling
-            self._advance(executor, spill if self.job.run.thin and self.sampling else None)
+            self._advance(mover, round_seconds or ROUND_SECONDS)
             finished = self._decide(self.progress.seconds + watch.working)
             if was_sampling:
                 self.progress.sampling_seconds += watch.working
@@ -70,6 +81,11 @@ class Simulation:
     @property
     def sampling(self) -> bool:
         return self.progress.stage == "sampling"
+
+    @property
+    def spills(self) -> bool:
+        """Whether draws are kept without limit."""
+        return self.sampling and self.job.run.thin is not None
 
     @property
     def budget_steps(self) -> int | None:
@@ -86,18 +102,20 @@ class Simulation:
         out_of_steps = self.ensemble.steps >= (self.budget_steps or ENDLESS)
         return out_of_steps or self.progress.seconds >= self.budget_seconds
 
-    def _advance(self, executor: Executor, spill: Spill | None) -> None:
+    def _advance(self, mover: Mover, seconds: float) -> None:
         start, goal = self.ensemble.steps, self.progress.goal
         if self.sampling and self.job.run.is_fixed:
             goal = self.budget_steps or ENDLESS
-        seconds = min(ROUND_SECONDS, self.budget_seconds / 10)
+        seconds = min(seconds, self.budget_seconds / 10)
         seconds = min(seconds, max(self.budget_seconds - self.progress.seconds, seconds / 20))
-        end = min(max(goal, start), start + math.ceil(self._round_steps * seconds / ROUND_SECONDS))
-        watch = Stopwatch()
-        self.ensemble.advance_to(end, executor, spill)
-        at_this_speed = (end - start) * ROUND_SECONDS / watch.total
-        if end < goal or at_this_speed > self._round_steps:
-            self._round_steps = max(1.0, min(at_this_speed, 16 * self._round_steps))
+        end = min(max(goal, start), start + math.ceil(self._speed * seconds))
+        measured = (end - start) / mover(end)
+        if (
+            end < goal or measured > self._speed
+        ):  # A round cut short by its goal is mostly overhead.
+            self._speed = max(1.0, min(measured, 16 * self._speed))
+        for chain in self.ensemble.chains:
+            self.job.target.raise_fault(chain.walk)
 
     def _decide(self, seconds: float) -> bool:
         """Take whatever decision is due. Return whether the run is over."""
@@ -151,8 +169,7 @@ class Simulation:
         chains = [job.chain(plan, replicas, i, epoch) for i, replicas in enumerate(starts)]
         self.ensemble = Ensemble(job, plan, chains)
         # Steps may have become far dearer, so trust no more than their declared cost.
-        declared = 1e9 * ROUND_SECONDS / (job.step_cost(plan) * len(chains) * len(plan.betas))
-        self._round_steps = max(1.0, declared / 4)
+        self._speed = 0.25e9 / (job.step_cost(plan) * len(chains) * len(plan.betas))
 
     def _begin_discarding(self, plan: Plan) -> None:
         """A warm-up of a given length runs from the starts, with whatever tuning found."""
@@ -191,7 +208,8 @@ class Simulation:
         effort = warmup.Effort(**saved["progress"]["effort"])
         self.progress = Progress(**saved["progress"] | {"effort": effort})
         plan = Plan(**saved["plan"])
-        if saved["tuning"]:
+        present = self.job.target.tuning
+        if not all(np.array_equal(value, present[key]) for key, value in saved["tuning"].items()):
             self.job.target.adopt(saved["tuning"])
         self._build(plan, self._starts(plan, 1) * len(saved["chains"]))
         chains = self.ensemble.chains

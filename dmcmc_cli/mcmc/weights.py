@@ -6,7 +6,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats, Ints, frozen
 from dmcmc_cli.compiled import Record, Struct, inline
-from dmcmc_cli.compiled.vector import fill, unsigned
+from dmcmc_cli.compiled.vector import unsigned
 
 WIDTH = 16
 

@@ -68,7 +68,8 @@ def test_scale_does_not_matter():
 
 def test_chains_that_are_apart_or_stuck_have_not_converged():
     noise = autoregressive(5000, 0)
+    apart = np.array([[0], [0], [5], [5]])
     assert judged(noise).converged
-    assert "disagree" in str(judged(noise + [[0], [0], [5], [5]]))
-    assert not judged(0 * noise + [[0], [0], [5], [5]]).converged
+    assert "disagree" in str(judged(noise + apart))
+    assert not judged(0 * noise + apart).converged
     assert "never changes" in str(judged(noise * [[0], [0], [0], [1]]))

@@ -141,8 +141,9 @@ def test_unrelated_files_give_no_link():
     assert not result.links["linked"].any()
 
 
-def test_typos_are_linked_and_pruning_is_bounded(monkeypatch):
+def test_records_with_typos_and_blanks_are_linked():
     left = people(130, 0)
+    left.loc[70:79, ["last", "born"]] = ""
     right = pd.concat(
         [left[:80].assign(first=lambda d: d["first"].str[:-1].str.upper()), people(40, 1)]
     )
@@ -157,11 +158,18 @@ def test_typos_are_linked_and_pruning_is_bounded(monkeypatch):
     assert not result.matchings.duplicated(["imputation", "right"]).any()
     assert result.pruned_pairs > 10_000
 
-    monkeypatch.setattr(candidates, "KEEP_ALL", 10**6)
-    whole = dm.sample(settings).links.merge(result.links, "left", ["left", "right"], indicator=True)
-    assert (
-        0 < whole.query("_merge == 'left_only'")["probability_x"].sum() < result.pruned_links_bound
+
+def test_the_bound_on_pruned_links_holds_against_enumeration(monkeypatch):
+    settings = config(linkage(model="hit_miss", distortion=0.05))
+    whole = dm.exact(settings).links
+    monkeypatch.setattr(candidates, "KEEP_ALL", 0)
+    monkeypatch.setattr(candidates, "NEGLIGIBLE", np.log(0.1))
+    result = dm.sample(settings)
+    lost = (
+        whole["probability"].sum()
+        - whole.merge(result.links[["left", "right"]])["probability"].sum()
     )
+    assert 0.005 < lost < result.pruned_links_bound < 5 * lost
 
 
 def test_blocking_forbids_links_across_blocks_but_a_blank_agrees_with_anything():

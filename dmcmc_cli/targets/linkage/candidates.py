@@ -70,7 +70,7 @@ def select(
     def pick(tile: Tile, compared: list[Compared]) -> list[Array]:
         weights = tile.log_weights(compared, scorers)
         margins = weights - np.minimum(rivals[1][tile.right, None], rivals[0][tile.left]).T
-        j, i = np.nonzero(margins.T > least)
+        j, i = np.nonzero(least < margins.T)
         levels = np.column_stack([part.levels[part.rows[i], part.columns[j]] for part in compared])
         return [tile.left[i], tile.right[j], levels, weights[i, j], margins[i, j]]
 

@@ -153,7 +153,7 @@ class Linkage(Target):
         if rounds >= LEAST_REFOCUSES and features.gap.max() < 0.3:
             return None
         mcse, chances = np.nan_to_num(features.mcse), features.mean
-        slowness = np.sqrt(counts) * (mcse**2 - mcse.min() ** 2)
+        slowness = counts * (mcse**2 - mcse.min() ** 2)
         doubt = np.sqrt(np.maximum(chances * (1 - chances), 0.0))  # Slow moves pass through these.
         shares = sum(part / max(part.sum(), 1e-300) for part in (slowness, doubt, counts - 1.0))
         extra = shares / max(np.sum(shares), 1e-300) * len(counts) * (1 / UNIFORM_SHARE - 1)

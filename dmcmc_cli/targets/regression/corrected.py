@@ -8,7 +8,8 @@ with the ratio of (exact likelihood / stand-in), new over old. Only accepted sta
 
 Coefficients are drawn in whitened form, with the columns that both models share ordered first.
 Those keep part of their old values (a Crank–Nicolson step), so that where the stand-in is poor, as
-near separation, small steps are still accepted.
+near separation, small steps are still accepted. Such a step pulls toward the stand-in, which would
+trap a chain in a tail that it underrates; so some steps are a plain random walk.
 """
 
 import math
@@ -19,12 +20,13 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled import linear_algebra as la
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import add_scaled, copy, fill, softplus
+from dmcmc_cli.compiled.vector import add_scaled, copy, dot, fill, softplus
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.regression.walk import SelectionWalk
 
 # A new chain accepts this many proposals untested, to reach the region where the stand-in holds.
 GRACE = 12
+WANDERING_SHARE = 0.25
 _BLOCK = 1024
 
 
@@ -160,21 +162,19 @@ class CorrectedWalk(Walk):
 def _test_proposal(walk: CorrectedWalk, rng: Variates) -> None:
     held, count = walk.held, walk.inner.factor.fit.count
     shared = _order_held_columns(walk)
-    novelty = 1.0 if walk.latent[-1] > 0.0 else walk.novelty
-    if novelty < 1.0:
-        _whiten_held_coefficients(walk)
+    in_grace = walk.latent[-1] > 0.0
+    log_ratio = _move_shared_coefficients(walk, 0 if in_grace else shared, rng)
     _order_new_columns(walk, shared)
-    for i in range(count):
-        fresh = novelty if i < shared else 1.0
-        kept = math.sqrt(1.0 - fresh) * walk.vector[i] if fresh < 1.0 else 0.0
-        walk.vector[i] = kept + math.sqrt(fresh) * rng.normal()
+    for i in range(0 if in_grace else shared, count):
+        walk.vector[i] = rng.normal()
     _factorise(walk, count)
     add_scaled(walk.vector, 1.0, walk.centre[:count])
     la.solve_transposed(walk.root, walk.vector[:count])
 
     log_correction = _log_correction(walk, count)
+    log_ratio += walk.now.beta * (log_correction - held.log_correction)
     held.tests += 1
-    if walk.latent[-1] > 0.0 or rng.accepts(walk.now.beta * (log_correction - held.log_correction)):
+    if in_grace or rng.accepts(log_ratio):
         walk.latent[-1] = max(walk.latent[-1] - 1.0, 0.0)
         held.passes += 1
         for column in walk.held_columns[: held.count]:
@@ -182,6 +182,23 @@ def _test_proposal(walk: CorrectedWalk, rng: Variates) -> None:
         walk.hold(count, log_correction)
     else:
         _go_back(walk, shared, count)
+
+
+@outline
+def _move_shared_coefficients(walk: CorrectedWalk, shared: int, rng: Variates) -> float:
+    """Put their new whitened values in `vector`, and return the move's own log ratio."""
+    z, wanders = walk.vector[:shared], rng.uniform() < WANDERING_SHARE
+    if wanders or walk.novelty < 1.0:
+        _whiten_held_coefficients(walk)
+    if not wanders:
+        for i in range(shared):
+            kept = math.sqrt(1.0 - walk.novelty) * z[i] if walk.novelty < 1.0 else 0.0
+            z[i] = kept + math.sqrt(walk.novelty) * rng.normal()
+        return 0.0
+    before, size = dot(z, z), 0.2 ** rng.uniform() * 3.0 / math.sqrt(shared + 1.0)
+    for i in range(shared):
+        z[i] += size * rng.normal()
+    return 0.5 * (before - dot(z, z))
 
 
 @outline

@@ -64,12 +64,16 @@ class Design:
     def terms_table(self) -> pd.DataFrame:
         """What `predict` needs to encode new rows. A reference level has no variable."""
         rows: list[tuple[Any, ...]] = []
-        centres = iter(self.centre)
+        moments = zip(
+            self.centre, self.matrix.T[:: 1 + len(self.rows) // 1000].std(axis=0) * self.scale
+        )
         for term in self.terms:
-            rows += [("", term.name, level, np.nan) for level in term.levels[:1]]
-            levels = term.levels[1:] or ("",)
-            rows += [(v, term.name, lv, next(centres)) for v, lv in zip(term.variables, levels)]
-        return pd.DataFrame(rows, columns=["variable", "predictor", "level", "centre"])
+            rows += [("", term.name, level, np.nan, np.nan) for level in term.levels[:1]]
+            for variable, level, (centre, sd) in zip(
+                term.variables, term.levels[1:] or [""], moments
+            ):
+                rows.append((variable, term.name, level, centre, 1.0 if level or not sd else sd))
+        return pd.DataFrame(rows, columns=["variable", "predictor", "level", "centre", "spread"])
 
 
 def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = None) -> Design:

@@ -26,7 +26,7 @@ from dmcmc_cli.variational.natural import fit_natural
 MOST_REFITS = 3
 # Below the first rate of accepted corrections the stand-in is refitted; below the second, after
 # that, proposals are made smaller.
-GOOD_RATE, POOR_RATE = 0.75, 0.25
+GOOD_RATE, POOR_RATE = 0.65, 0.25
 LEAST_NOVELTY = 2.0**-6
 
 

@@ -62,12 +62,15 @@ def merged_spellings(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
     return np.append([list(usual).index(word) for word in words], -1)[codes], list(usual.values())
 
 
+def looks_like_ids(n_levels: int, n_rows: int) -> bool:
+    return n_levels > max(3, min(n_rows / 2, MOST_LEVELS))
+
+
 def categorical_term(name: str, cells: Cells, reference: str | None, *, declared: bool) -> Term:
     labels = cells.labels or []
     counts = np.bincount(cells.values.astype(int), minlength=len(labels))
     seen = {label: count for label, count in zip(labels, counts) if count}
-    like_ids = not declared and len(seen) > max(3, min(len(cells.values) / 2, MOST_LEVELS))
-    if like_ids:
+    if not declared and looks_like_ids(len(seen), len(cells.values)):
         raise InputError(
             f"target.data: the text column {name!r} has {len(seen):,} different values in "
             f"{len(cells.values):,} rows, as ids do. List it under `exclude`, or under "

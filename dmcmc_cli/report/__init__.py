@@ -1,0 +1,1 @@
+"""Plots, the HTML page and the ArviZ export, made from a run folder."""

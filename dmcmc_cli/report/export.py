@@ -1,0 +1,49 @@
+"""`export`: the draws as a netCDF file for ArviZ."""
+
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from dmcmc_cli.errors import InputError, missing_extra
+from dmcmc_cli.files.folder import load
+from dmcmc_cli.files.writing import replacing
+
+_BOOKKEEPING = ("chain", "draw", "step", "accepted")
+
+
+def export(run: str | os.PathLike[str]) -> Path:
+    """Write `posterior.nc` in the run's folder, and return its path.
+
+    ArviZ needs chains of one length, so longer ones are thinned evenly to the shortest.
+    """
+    try:
+        import h5netcdf  # noqa: F401
+        from arviz_base import from_dict
+    except ImportError:
+        raise missing_extra("export", "arviz") from None
+    result, path = load(run), Path(run, "posterior.nc")
+    if "draws" not in result.table_names or result.draws.empty:
+        inside = (
+            f" Name a run inside it, such as {Path(run, next(iter(result.runs)))}."
+            if result.runs
+            else ""
+        )
+        raise InputError(f"{run}: it has no draws to export.{inside}")
+    rows = list(result.draws.groupby("chain").indices.values())
+    count = min(map(len, rows))
+    kept = [chain[np.arange(count) * len(chain) // count] for chain in rows]
+    draws = result.draws.select_dtypes(["number", "bool"])
+    # A slash would begin a group in the file.
+    columns = {name.replace("/", "∕"): column.to_numpy()[kept] for name, column in draws.items()}
+    posterior = {name: values for name, values in columns.items() if name not in _BOOKKEEPING}
+    groups = {"posterior": posterior}
+    if result.run["command"] == "sample":
+        stats = {"lp": posterior["log_target"], "step": columns["step"]}
+        groups["sample_stats"] = stats | {
+            key: columns[key] for key in ["accepted"] if key in columns
+        }
+    with warnings.catch_warnings(action="ignore"), replacing(path) as stream:
+        stream.write(from_dict(groups).to_netcdf(engine="h5netcdf"))
+    return path

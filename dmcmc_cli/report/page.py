@@ -1,0 +1,93 @@
+"""`report`: one self-contained page."""
+
+import base64
+import io
+import os
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+import yaml
+
+from dmcmc_cli.config import load_config
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.files.folder import load
+from dmcmc_cli.files.result import Result
+from dmcmc_cli.files.writing import cell_text, write_text
+from dmcmc_cli.report.plots import PLOTS, STYLE, Plot, Subject
+
+MOST_ROWS = 25
+_FURTHER_TABLES = ("credible_sets", "models", "summary", "chains", "ladder")
+
+
+def write_report(run: str | os.PathLike[str]) -> Path:
+    """Write `report.html` in the run's folder, and return its path."""
+    result, path = load(run), Path(run, "report.html")
+    if not result.table_names:
+        raise InputError(f"{run}: the run has no tables yet. Finish it with `dmcmc resume`.")
+    subject = Subject(result, _exact_answer(result))
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        plots = [_embedded(plot) for make in PLOTS if (plot := make(subject))]
+    names = dict.fromkeys([result.run["main_table"], *_FURTHER_TABLES])
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+    page = environment.get_template("page.html").render(
+        name=Path(run).resolve().name,
+        run=result.run,
+        plots=plots,
+        tables=[_listed(name, result.table(name)) for name in names if name in result.table_names],
+        config=yaml.safe_dump(
+            result.config, sort_keys=False, allow_unicode=True, default_flow_style=None
+        ),
+    )
+    write_text(path, page)
+    return path
+
+
+def _exact_answer(result: Result) -> Result | None:
+    """Where it takes a moment, and the inputs are as they were. A user's code is never run."""
+    if result.run["command"] != "sample" or result.folder is None or "sweep" in result.run:
+        return None
+    with suppress(InputError):
+        config = load_config(result.folder / "config.yaml")
+        digests = {key: source.digest for key, source in config.sources().items()}
+        size = len(
+            result.table(
+                next((n for n in ("marginals", "inclusion") if n in result.table_names), None)
+            )
+        )
+        if (
+            config.settings.target.kind != "python"
+            and digests == result.run["inputs"]
+            and size < 2000
+        ):
+            from dmcmc_cli.experiments.sampling import build_target, exact_if_quick
+
+            return exact_if_quick(config, build_target(config))
+    return None
+
+
+def _embedded(plot: Plot) -> dict[str, str]:
+    plot.figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+    return {
+        "title": plot.title,
+        "caption": plot.caption,
+        "png": base64.b64encode(image.getvalue()).decode(),
+    }
+
+
+def _listed(name: str, table: pd.DataFrame) -> dict[str, Any]:
+    shown, which = table.head(MOST_ROWS), "first"
+    if len(table) > MOST_ROWS and name == "inclusion":
+        shown, which = table.nlargest(MOST_ROWS, "probability"), "likeliest"
+    return {
+        "name": name.replace("_", " "),
+        "columns": list(shown.columns),
+        "is_text": [dtype.kind not in "fiu" for dtype in shown.dtypes],
+        "rows": [list(map(cell_text, row)) for row in shown.itertuples(index=False)],
+        "note": f"The {which} {len(shown)} of {len(table):,} rows." * (len(shown) < len(table)),
+    }
