@@ -13,8 +13,13 @@ from dmcmc_cli.config import load_config
 from dmcmc_cli.variational.natural import fit_natural
 from dmcmc_cli.variational.settings import ViSettings
 
-# Learning rate, particles and steps: the cheapest that `tune` found to reach 0.1 nat.
-TUNED = {}
+# Learning rate, particles and steps: the cheapest that `tune` found to reach 0.1 nat. On the
+# large problem BlackJAX borrows NumPyro's. A peer that misses is timed all the same, and marked.
+TUNED = {
+    "Pima": {"numpyro": (0.26, 1, 252), "blackjax": (0.0867, 16, 112)},
+    "Breast cancer": {"numpyro": (0.0838, 16, 1912), "blackjax": (0.00838, 16, 4302)},
+    "100,000 × 50": {"numpyro": (0.00632, 16, 1912), "blackjax": (0.00632, 16, 1912)},
+}
 
 
 def logistic(path, sd):
@@ -50,7 +55,7 @@ def against_peers(name, target):
     runs = {
         tool: [
             peer("run_jax.py", tool, target["data"], target["prior"]["sd"], *settings)
-            for _ in range(3)
+            for _ in range(1 if "×" in name else 3)
         ]
         for tool, settings in TUNED[name].items()
     }
@@ -62,10 +67,9 @@ def against_peers(name, target):
     assert rough > best - 0.1
     whole = median_of(3, lambda: command("vi", {"target": target})["wall"])
     row = {"Problem": name}
-    for tool in ("numpyro", "blackjax"):
-        row[f"{tool}: process s, fit ms"] = (
-            f"{wholes[tool]:.1f}, {1e3 * fits[tool]:,.1f}" if tool in runs else "not reached"
-        )
+    for tool, done in runs.items():
+        short = f" ({best - done[0]['elbo']:.2g} nat short)" * (done[0]["elbo"] < best - 0.1)
+        row[f"{tool}: process s, fit ms"] = f"{wholes[tool]:.1f}, {1e3 * fits[tool]:,.1f}{short}"
     return row | {
         "dmcmc: process s": whole,
         "fit ms, to 0.1 nat": 1e3 * loose,

@@ -134,6 +134,16 @@ def numbers_or_file(value: Any, info: ValidationInfo) -> Any:
     return _numbers(value)
 
 
+def or_drawn(section: type[Section], otherwise: Any) -> BeforeValidator:
+    """Numbers of the type `otherwise`, or a `section` that says how to draw them at random."""
+
+    def validate(value: Any, info: ValidationInfo) -> Any:
+        kind = section if isinstance(value, dict) else otherwise
+        return TypeAdapter(kind).validate_python(value, context=info.context)
+
+    return BeforeValidator(validate)
+
+
 def _finite(value: Any) -> Any:
     if not isinstance(value, Source) and not np.isfinite(value).all():
         raise ValueError("every number must be finite")

@@ -67,10 +67,10 @@ def _coefficient_draws(run: Result) -> tuple[pd.DataFrame, Floats | None]:
     # The run's own means are more precise than those of a few thousand draws.
     means = run.inclusion.set_index("variable")["coef_mean"].reindex(draws.columns)
     centres = run.terms[run.terms["variable"] != ""].set_index("variable")["centre"]
-    if INTERCEPT in draws:
+    if run.config["target"]["intercept"]:
         means[INTERCEPT] = centres[INTERCEPT] - (means * centres).drop(INTERCEPT).sum()
-    noise = long.groupby("draw")["residual_sd"].first().reindex(draws.index)
-    return draws - draws.mean() + means, noise.fillna(noise.max()).to_numpy()
+    noise = long.groupby("draw")["residual_sd"].first()
+    return draws - draws.mean() + means, noise.to_numpy()
 
 
 def _encoded(run: Result, source: Source, variables: list[str]) -> Floats:

@@ -62,7 +62,7 @@ class Ensemble:
             if books[index].moments.batches.filling.count == 0:
                 books[index] = self.job.logbook(self.plan, index, 0, keep_draws=True)
                 read = _read_once.plain if self.job.target.plain else _read_once
-                read(books[index], chain.walk, chain.clock)
+                read(books[index], chain.walk, chain.clock, bool(chain.schedule.stretches == 0))
         return books
 
     def moments(self) -> Moments:
@@ -87,7 +87,7 @@ class Ensemble:
 
     def log_evidence(self) -> tuple[float, float] | None:
         reference = self.job.target.log_reference_mass
-        if not self.plan.tempered or reference is None:
+        if self.plan.betas[-1] > tempering.NEARLY_ZERO or reference is None:
             return None
         ratio, mcse = tempering.log_normaliser_ratio([chain.ladder for chain in self.chains])
         return reference + ratio, mcse
@@ -102,6 +102,7 @@ class Ensemble:
             verdict.shortfalls.append(verdicts.NOWHERE_POSSIBLE)
         verdict.weigh_moments(moments, ["log_target", *target.observables], run.ess)
         if findings:
+            verdict.shortfalls += target.shortfalls(findings)
             errors = target.probabilities(findings.features.mcse)
             verdict.weigh_error("a probability", errors, run.mcse)
         if evidence := self.log_evidence():
@@ -122,7 +123,9 @@ class Ensemble:
 
 
 @kernel
-def _read_once(logbook: Logbook, walk: Walk, clock: Clock) -> None:
+def _read_once(logbook: Logbook, walk: Walk, clock: Clock, unstarted: bool) -> None:
+    if unstarted:
+        walk.restore()
     logbook.read(walk, clock)
 
 

@@ -208,10 +208,11 @@ class Simulation:
         effort = warmup.Effort(**saved["progress"]["effort"])
         self.progress = Progress(**saved["progress"] | {"effort": effort})
         plan = Plan(**saved["plan"])
+        starts = self._starts(plan, 1)  # First, since a start may itself change the tuning.
         present = self.job.target.tuning
         if not all(np.array_equal(value, present[key]) for key, value in saved["tuning"].items()):
             self.job.target.adopt(saved["tuning"])
-        self._build(plan, self._starts(plan, 1) * len(saved["chains"]))
+        self._build(plan, starts * len(saved["chains"]))
         chains = self.ensemble.chains
         for index, chain_saved in enumerate(saved["chains"]):
             if self.sampling:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.diagnostics.estimates import Averages
+from dmcmc_cli.diagnostics.verdict import Shortfall
 from dmcmc_cli.mcmc.walk import Ability, Walk
 
 
@@ -114,6 +115,10 @@ class Target(ABC):
     def enumeration_cost(self) -> float:
         """Rough nanoseconds a state."""
         return 50.0 + self.costs.restore + self.costs.census + self.costs.observe
+
+    def shortfalls(self, findings: Findings) -> list[Shortfall]:
+        """Reasons for doubt that only the target can see."""
+        return []
 
     def facts(self, findings: Findings) -> dict[str, Any]:
         """Further entries of run.json."""

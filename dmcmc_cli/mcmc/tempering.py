@@ -193,7 +193,8 @@ def respaced(betas: Floats, rejection: Floats, count: int | None) -> Floats:
     """Rungs at equal rejection rates; about 0.4 each, if their `count` is free."""
     barrier = np.append(0.0, np.cumsum(rejection + 1e-6))
     count = count or int(np.clip(np.ceil(2.5 * barrier[-1]) + 1, 4, MOST_RUNGS))
-    return np.interp(np.linspace(0.0, barrier[-1], count), barrier, betas)
+    inner = np.interp(np.linspace(0.0, barrier[-1], count)[:-1], barrier, betas)
+    return np.append(inner, betas[-1])
 
 
 def log_normaliser_ratio(ladders: Sequence[Ladder]) -> tuple[float, float]:
@@ -201,7 +202,9 @@ def log_normaliser_ratio(ladders: Sequence[Ladder]) -> tuple[float, float]:
     chains = [ladder.stones.series() for ladder in ladders]
     if min(chain.readings for chain in chains) == 0:
         return math.nan, math.nan
-    means = np.maximum(np.mean([chain.mean() for chain in chains], axis=0), 1e-300)
+    means = np.mean([chain.mean() for chain in chains], axis=0)
+    if not ((means > 1e-100) & (means < 1e100)).all():  # Warm-up ended before it set the anchors.
+        return math.nan, math.nan
     rungs = ladders[0].rungs
     value = np.log(means).sum() - np.diff(rungs["beta"]) @ rungs["anchor"][:-1]
     linearised = [chain._replace(sums=(chain.sums @ (1 / means))[:, None]) for chain in chains]

@@ -12,10 +12,10 @@ from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.mcmc.flip_swap import FlipSwap
-from dmcmc_cli.mcmc.neighborhoods import Box, Category, Step, Swap
+from dmcmc_cli.mcmc.neighborhoods import Box, Category, DensityWalk, Model, Step, Swap
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
-from dmcmc_cli.mcmc.target import Findings, Target
-from dmcmc_cli.mcmc.walk import Ability, Walk
+from dmcmc_cli.mcmc.target import Costs, Findings, Target
+from dmcmc_cli.mcmc.walk import Ability, Position, Walk
 
 _BLOCK_STATES = 2**16
 
@@ -117,6 +117,25 @@ class BoxTarget(Target):
     def marginals(self, sites: Ints, values: Ints, mean: Floats, mcse: Floats) -> pd.DataFrame:
         names = pd.array(self.state_names, dtype="str").take(sites)
         return pd.DataFrame({"variable": names, "value": values, "probability": mean, "mcse": mcse})
+
+
+class ModelTarget(BoxTarget):
+    """The simplest target: a `Model` on a box, with its first coordinates as observables."""
+
+    rugged = True
+
+    def __init__(
+        self, model: Model, low: Ints, high: Ints, neighborhood: NeighborhoodSettings
+    ) -> None:
+        super().__init__(low, high, neighborhood)
+        self.model, self.observables, call = model, self.state_names[:100], 10.0 + 5 * len(low)
+        self.costs = Costs(call, call, call * self.most_moves, call, census=len(low))
+
+    def log_target(self, x: Array) -> float:
+        return self.model.log_density(x)
+
+    def basic_walk(self, x: Array) -> Walk:
+        return DensityWalk(x, np.zeros(0), Position(), self.moves, self.model)
 
 
 def whole_numbers(initial: Any, count: int) -> Ints:

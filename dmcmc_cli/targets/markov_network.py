@@ -10,7 +10,7 @@ from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled.vector import unsigned
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.source import Source
-from dmcmc_cli.files.uai import read_evidence, read_network
+from dmcmc_cli.files.uai import Network, read_evidence, read_network
 from dmcmc_cli.mcmc.neighborhoods import Graph, SiteModel, SiteWalk
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs
@@ -18,6 +18,8 @@ from dmcmc_cli.mcmc.walk import Position
 from dmcmc_cli.schema import File, Whole
 from dmcmc_cli.targets.box import BoxTarget, softened
 from dmcmc_cli.targets.settings import TargetSettings
+from dmcmc_cli.targets.spins.binary import Qubo
+from dmcmc_cli.targets.spins.graphs import Edges
 
 
 def _evidence(value: Any, info: ValidationInfo) -> Any:
@@ -31,8 +33,39 @@ class NetworkSettings(TargetSettings):
     file: File
     evidence: Annotated[Any, BeforeValidator(_evidence)] = None
 
-    def build(self, neighborhood: NeighborhoodSettings) -> "MarkovNetwork":
-        return MarkovNetwork(self, neighborhood)
+    def build(self, neighborhood: NeighborhoodSettings) -> BoxTarget:
+        network = sizes, scopes, tables = read_network(self.file)
+        is_pairwise = set(sizes) == {2} and {len(scope) for scope in scopes} in ({1, 2}, {2})
+        if (
+            is_pairwise
+            and all(map(np.all, tables))
+            and not self.evidence
+            and neighborhood.kind != "step"
+        ):
+            return PairwiseBinary(network, neighborhood)
+        return MarkovNetwork(network, self.evidence, neighborhood)
+
+
+class PairwiseBinary(Qubo):
+    """Positive factors of one or two bits are a QUBO, whose walk is several times faster."""
+
+    observables = ()
+
+    def __init__(self, network: Network, neighborhood: NeighborhoodSettings) -> None:
+        terms, offset = [], 0.0
+        for scope, table in zip(network.scopes, network.tables):
+            i, j, energies = scope[0], scope[-1], -np.log(table)
+            offset += energies[0]
+            if len(scope) == 1:
+                terms.append((i, i, energies[1] - energies[0]))
+            else:
+                neither, second, first, both = energies
+                terms += [(i, i, first - neither), (j, j, second - neither)]
+                terms.append((i, j, both - first - second + neither))
+        names = [str(i) for i in range(len(network.sizes))]
+        super().__init__(
+            Edges(len(names), *map(np.array, zip(*terms)), names), offset, 1.0, neighborhood
+        )
 
 
 class FactorModel(SiteModel):
@@ -77,9 +110,9 @@ class FactorModel(SiteModel):
 class MarkovNetwork(BoxTarget):
     rugged = True
 
-    def __init__(self, settings: NetworkSettings, neighborhood: NeighborhoodSettings) -> None:
-        self.network = sizes, scopes, tables = read_network(settings.file)
-        super().__init__(*_bounds(sizes, settings.evidence), neighborhood)
+    def __init__(self, network: Network, evidence: Any, neighborhood: NeighborhoodSettings) -> None:
+        self.network = sizes, scopes, tables = network
+        super().__init__(*_bounds(sizes, evidence), neighborhood)
         self.state_names = [str(i) for i in range(len(sizes))]
         with np.errstate(divide="ignore"):
             logs, self.least_possible = softened([np.log(table) for table in tables])

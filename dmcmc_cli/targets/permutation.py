@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled.vector import unsigned
@@ -15,18 +16,25 @@ from dmcmc_cli.mcmc.neighborhoods import BoxWalk, Model
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs
 from dmcmc_cli.mcmc.walk import Position
-from dmcmc_cli.schema import LogsOrFile
+from dmcmc_cli.schema import Count, LogsOrFile, Section, or_drawn
 from dmcmc_cli.targets.box import BoxTarget, arrangements, softened
 from dmcmc_cli.targets.settings import TargetSettings
+
+
+class NormalWeights(Section):
+    size: Annotated[Count, Field(le=10_000)]
+    sd: Annotated[float, Field(ge=0)] = 1.0
 
 
 class PermutationSettings(TargetSettings):
     neighborhoods: ClassVar = ("swap",)
 
-    log_weights: LogsOrFile
+    log_weights: Annotated[Any, or_drawn(NormalWeights, LogsOrFile)]
 
     def build(self, neighborhood: NeighborhoodSettings) -> "Permutation":
         given = self.log_weights
+        if isinstance(given, NormalWeights):
+            given = np.random.default_rng(0).normal(0.0, given.sd, (given.size, given.size))
         w = as_matrix(read_bare(given), logs=True) if isinstance(given, Source) else np.array(given)
         if w.ndim != 2 or not 2 <= len(w) == w.shape[1] or (w == np.inf).any():
             raise InputError(

@@ -9,6 +9,9 @@ from scipy import integrate, special
 
 import dmcmc_cli as dm
 from dmcmc_cli.arrays import frozen
+from dmcmc_cli.config import load_config
+from dmcmc_cli.experiments.api import execute
+from dmcmc_cli.experiments.session import Context, Interrupted
 from dmcmc_cli.targets.linkage import candidates, target, tiles
 from dmcmc_cli.targets.linkage.fields import Field
 from dmcmc_cli.targets.linkage.models import GIVEN_WEIGHTS, MatchingPrior
@@ -209,3 +212,18 @@ def test_bad_input_is_named(monkeypatch, text, keys, words):
                 | keys
             }
         )
+
+
+def test_files_with_no_plausible_pair_give_no_link():
+    left, right = (pd.DataFrame({"a": [f"{side}{i}" for i in range(200)]}) for side in "lr")
+    result = dm.sample(config(linkage(left, right, model="hit_miss")))
+    assert result.converged
+    assert not result.links["linked"].any()
+
+
+def test_an_interrupt_between_epochs_leaves_sound_tables():
+    context = Context()
+    context.stop.set()
+    with pytest.raises(Interrupted) as interruption:
+        execute("sample", load_config(config(linkage())), context)
+    assert interruption.value.result.links["probability"].between(0, 1).all()

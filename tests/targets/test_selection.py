@@ -269,3 +269,29 @@ def test_logistic_predictions_agree_between_sample_and_vi():
     assert_within_error(sampled["mean"], spread / 1500**0.5, fitted["mean"])
     assert_within_error(sampled["low"], 3 * spread / 1500**0.5, fitted["low"])
     assert ((fitted["mean"] > 0.5) == (data["x0"] > 0.7 * data["x1"])[:5]).all()
+
+
+def test_a_column_of_ones_may_serve_as_the_intercept():
+    data = linear_data(p=2, signal=3).assign(intercept=1.0, y=lambda d: d["y"] + 50)
+    target = regression(data, intercept=False, always=["intercept"], prior={"g": 1e6})
+    fitted = (
+        data[["x0", "x1", "intercept"]]
+        @ np.linalg.lstsq(data[["x0", "x1", "intercept"]], data["y"])[0]
+    )
+    np.testing.assert_allclose(
+        dm.predict(dm.exact({"target": target}), data)["mean"], fitted, atol=1e-3
+    )
+
+
+def test_the_empty_model_predicts_with_its_own_noise():
+    data = linear_data(n=30, p=2, signal=0)
+    result = dm.exact({"target": regression(data, intercept=False, prior={"inclusion": 1e-12})})
+    scale = np.sqrt((data["y"] ** 2).mean())
+    assert_within_error(
+        dm.predict(result, data[:1])["high"], 3 * scale / 4000**0.5, stats.t.ppf(0.975, 30) * scale
+    )
+
+
+def test_a_shortlist_with_no_room_is_not_converged(tiny_shortlist):
+    data = linear_data(n=200, p=18).assign(y=lambda d: d["y"] + d.iloc[:, 4:14].sum(axis=1))
+    assert "room for every predictor" in dm.sample(config(regression(data), steps=5000)).verdict

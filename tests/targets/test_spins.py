@@ -207,3 +207,12 @@ def test_a_damaged_file_is_read_or_refused_with_its_line(place, inserted, remove
             reader(Source("f", content=" ".join(words).encode()))
         except dm.InputError as error:
             assert str(error).startswith(("f, line", "f, row", "f: "))
+
+
+def test_a_pairwise_binary_network_is_the_product_of_its_factors():
+    text = "MARKOV 3 2 2 2  3  1 1  2 1 0  2 1 2   2 1 3  4 1 2 5 1  4 1 2 3 4"
+    mass = np.einsum("b,ba,bc->abc", [1, 3], [[1, 2], [5, 1]], [[1, 2], [3, 4]])
+    result = exact("markov_network", file=write("n.uai", text))
+    assert result.log_evidence == pytest.approx(np.log(mass.sum()))
+    ones = [mass.take(1, axis).sum() / mass.sum() for axis in range(3)]
+    np.testing.assert_allclose(result.marginals["probability"][1::2], ones)

@@ -38,7 +38,7 @@ class Sampler(Struct):
     @staticmethod
     def step_cost(costs: Costs) -> float:
         """Rough nanoseconds a step."""
-        raise NotImplementedError
+        return 5.0 + costs.ratio + 0.1 * costs.apply
 
     def step(self, walk: Walk, rng: Variates) -> bool:
         """Take one step, and return whether the state changed."""

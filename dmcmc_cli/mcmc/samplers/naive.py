@@ -4,15 +4,10 @@ import math
 
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.mcmc.samplers.base import Sampler
-from dmcmc_cli.mcmc.target import Costs
 from dmcmc_cli.mcmc.walk import Walk
 
 
 class Naive(Sampler):
-    @staticmethod
-    def step_cost(costs: Costs) -> float:
-        return 5.0 + costs.ratio + 0.1 * costs.apply
-
     def step(self, walk: Walk, rng: Variates) -> bool:
         move = walk.propose(rng)
         log_ratio = walk.log_ratio(move)

@@ -65,7 +65,9 @@ def select(
     tiling: Tiling, scorers: list[Scorer], bests: tuple[Floats, Floats], log_odds: float
 ) -> Candidates:
     rivals = [np.maximum(best, np.float32(-log_odds)) for best in bests]
-    least = NEGLIGIBLE if tiling.n_pairs > KEEP_ALL else -np.inf
+    # If no pair is likely, the least unlikely are kept, so that there is something to sample.
+    least = NEGLIGIBLE + min(0.0, bests[0].max() + log_odds - NEGLIGIBLE - 0.01)
+    least = least if tiling.n_pairs > KEEP_ALL else -np.inf
 
     def pick(tile: Tile, compared: list[Compared]) -> list[Array]:
         weights = tile.log_weights(compared, scorers)
@@ -87,11 +89,12 @@ def select(
 
 
 def _strongest(parts: list[list[Array]], least: float = -np.inf) -> tuple[list[list[Array]], float]:
-    """One part of at most MOST_KEPT pairs, and the margin that they are all above."""
+    """One part of at most MOST_KEPT pairs, and the margin that a further one must beat."""
     columns = [np.concatenate(column) for column in zip(*parts)]
     if len(margins := columns[-1]) > MOST_KEPT:
         least = max(least, np.partition(margins, -MOST_KEPT)[-MOST_KEPT])
-    return [[column[margins > least] for column in columns]], least
+    kept = np.argsort(-margins, kind="stable")[: min(MOST_KEPT, (margins >= least).sum())]
+    return [[column[kept] for column in columns]], least
 
 
 def pruned_links(

@@ -37,6 +37,7 @@ class Design:
     rows: Ints  # of the file, that were used
     notes: list[str]
     reading: list[str]
+    has_intercept_term: bool
 
     @cached_property
     def variables(self) -> list[str]:
@@ -45,10 +46,6 @@ class Design:
     @cached_property
     def widths(self) -> Ints:
         return np.array([max(1, len(term.levels) - 1) for term in self.terms], dtype=np.int64)
-
-    @property
-    def has_intercept_term(self) -> bool:
-        return bool(self.terms) and self.terms[0].name == INTERCEPT and bool(self.always[0])
 
     def describe(self) -> list[str]:
         numeric = [t.name for t in self.terms[self.has_intercept_term :] if not t.levels]
@@ -111,7 +108,7 @@ def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = No
     fixed = [name in always for name in terms]
     columns = [cells.pop(name) for name in terms]
     term_list = list(terms.values())
-    if isinstance(settings, LogisticSettings) and settings.intercept:
+    if has_intercept_term := isinstance(settings, LogisticSettings) and settings.intercept:
         term_list, fixed = [Term(INTERCEPT), *term_list], [True, *fixed]
         columns.insert(0, Cells(np.ones(kept.sum())))
     matrix = _matrix(term_list, columns, int(kept.sum()), settings)
@@ -119,7 +116,7 @@ def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = No
     reading = [f"{table.name}: {', '.join([*table.notes, f'{kept.sum():,} rows used'])}"]
     return Design(
         matrix, centre, scale, term_list, np.array(fixed, bool), response.of_rows(kept),
-        table.rows[kept], notes, reading,
+        table.rows[kept], notes, reading, has_intercept_term,
     )  # fmt: skip
 
 

@@ -135,6 +135,8 @@ class LinearSelection(Selection):
                     level = self.y_centre + noise[draws] * rng.normal(size=len(draws)) / self.n**0.5
                     level -= (slopes * self.design.centre[columns]).sum(axis=1)
                     parts.append((draws, np.full(len(draws), self.n_columns), level))
+                elif k == 0:  # An empty model needs a row too, for its residual sd.
+                    parts.append((draws, 0 * draws, 0.0 * draws))
                 parts.append((np.repeat(draws, k), columns.ravel(), slopes.ravel()))
         numbers, columns, values = map(np.concatenate, zip(*parts))
         table = tables.long_form(numbers, columns, values, [*self.design.variables, INTERCEPT])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
+from dmcmc_cli.diagnostics.verdict import Shortfall
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.mcmc.flip_swap import FlipSwap
@@ -157,6 +158,13 @@ class Selection(Target):
         included = np.any([walk.x for walk in walks], axis=0)
         better = shortlist.revised(self, chances, included)
         return None if better is None else self.tuning | better
+
+    def shortfalls(self, findings: Findings) -> list[Shortfall]:
+        if findings.features.mean[self.layout.tail].sum() <= self.layout.n_guests / 2.5:
+            return []
+        symptom = "warm-up ended before it had found room for every predictor that matters"
+        remedy = "Start a new run with a larger run.max_seconds, and no fixed budget."
+        return [Shortfall(symptom, remedy=remedy, hopeless=True)]
 
     def least_warmup(self) -> float:
         """Long enough for every predictor of the tail to be a guest several times."""

@@ -1,6 +1,7 @@
 """Targets on two-valued sites. Each is an Ising model underneath."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +17,12 @@ from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs, Findings
 from dmcmc_cli.mcmc.walk import Position
 from dmcmc_cli.targets.box import BoxTarget, indexed_names, whole_numbers
-from dmcmc_cli.targets.spins.graphs import Edges, field_on, graph_of, read_terms
-from dmcmc_cli.targets.spins.settings import BitsSettings, IsingSettings, QuboSettings
+from dmcmc_cli.targets.spins.graphs import Edges, field_on, graph_of
+from dmcmc_cli.targets.spins.settings import (
+    BitsSettings,
+    IsingSettings,
+    UniformChances,
+)
 from dmcmc_cli.targets.spins.thermodynamics import MAGNETIC, responses
 from dmcmc_cli.targets.spins.walks import GraphWalk, LatticeWalk, SpinWalk, Totals
 
@@ -85,9 +90,9 @@ class TwoValued(BoxTarget):
         if not self.lattice:
             return GraphWalk(*common, self._graph, self._couplings, np.zeros(len(x)))
         width, wraps = self.lattice
-        before, if_down, if_up = np.zeros((3, width), np.int8)
+        before, if_down, unless_up = np.zeros((3, width), np.int8)
         shape = width, 1 / width, self._coupling, int(wraps)
-        return LatticeWalk(*common, *shape, np.zeros(width), before, if_down, if_up)
+        return LatticeWalk(*common, *shape, np.zeros(width), before, if_down, unless_up)
 
     def state_columns(self, portraits: Array) -> Array:
         return np.array(self.values, np.int8)[portraits]
@@ -138,17 +143,18 @@ class Ising(TwoValued):
 class Qubo(TwoValued):
     """With x = (1 + s) / 2, a term v x x' is v (1 + s + s' + s s') / 4, and s² = 1."""
 
-    observables = ("energy", "ones")
+    observables: Sequence[str] = ("energy", "ones")
 
-    def __init__(self, settings: QuboSettings, neighborhood: NeighborhoodSettings) -> None:
-        terms, _ = read_terms(settings.terms)
+    def __init__(
+        self, terms: Edges, offset: float, beta: float, neighborhood: NeighborhoodSettings
+    ) -> None:
         n, quarter, linear = terms.n_sites, terms.values / 4, terms.first == terms.second
-        self.offset = settings.offset + quarter.sum() + quarter[linear].sum()
+        self.offset = offset + quarter.sum() + quarter[linear].sum()
         field = -np.bincount(terms.first, quarter, n) - np.bincount(terms.second, quarter, n)
         pairs, codes = np.unique(terms.pairs()[~linear], return_inverse=True)
         couplings = -np.bincount(codes, quarter[~linear], len(pairs)).astype(float)
         edges = Edges(n, pairs // n, pairs % n, couplings, terms.names)
-        super().__init__(edges, field, settings.inverse_temperature, neighborhood)
+        super().__init__(edges, field, beta, neighborhood)
 
 
 class IndependentBits(TwoValued):
@@ -157,6 +163,10 @@ class IndependentBits(TwoValued):
 
     def __init__(self, settings: BitsSettings, neighborhood: NeighborhoodSettings) -> None:
         given = settings.probabilities
+        if isinstance(given, UniformChances):
+            given = given.low + (given.high - given.low) * np.random.default_rng(0).random(
+                given.size
+            )
         p = np.atleast_1d(as_matrix(read_bare(given)) if isinstance(given, Source) else given)
         if p.size != max(p.shape) or ((p < 0) | (p > 1)).any():
             raise InputError("target.probabilities: give one row or column of numbers from 0 to 1.")

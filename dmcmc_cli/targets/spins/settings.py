@@ -1,9 +1,9 @@
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
-from dmcmc_cli.schema import Count, File, NumbersOrFile, Positive, at_key
+from dmcmc_cli.schema import Count, File, NumbersOrFile, Positive, Section, at_key, or_drawn
 from dmcmc_cli.targets.settings import TargetSettings
 
 if TYPE_CHECKING:
@@ -61,14 +61,21 @@ class QuboSettings(Thermal):
 
     def build(self, neighborhood: NeighborhoodSettings) -> "Target":
         from dmcmc_cli.targets.spins.binary import Qubo
+        from dmcmc_cli.targets.spins.graphs import read_terms
 
-        return Qubo(self, neighborhood)
+        return Qubo(read_terms(self.terms)[0], self.offset, self.inverse_temperature, neighborhood)
+
+
+class UniformChances(Section):
+    size: Annotated[Count, Field(le=10**7)]
+    low: float = 0.0
+    high: float = 1.0
 
 
 class BitsSettings(TargetSettings):
     neighborhoods: ClassVar = BIT_MOVES
 
-    probabilities: NumbersOrFile
+    probabilities: Annotated[Any, or_drawn(UniformChances, NumbersOrFile)]
 
     def build(self, neighborhood: NeighborhoodSettings) -> "Target":
         from dmcmc_cli.targets.spins.binary import IndependentBits

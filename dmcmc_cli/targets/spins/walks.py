@@ -74,7 +74,7 @@ class SpinWalk(Walk):
         ones = n - totals.ones if totals.mirrored else totals.ones
         if len(out) == len(MAGNETIC):
             write_magnetic(out, self.offset + totals.energy, (2.0 * ones - n) / n)
-        else:  # Bits report [energy, ones], or [ones] alone.
+        elif len(out):  # Bits report [energy, ones], or [ones] alone.
             out[0], out[len(out) - 1] = self.offset + totals.energy, ones
 
     @outline
@@ -139,8 +139,8 @@ class LatticeWalk(SpinWalk):
     # Scratch, for a row:
     partial: Floats
     before: Array
-    if_down: Array
-    if_up: Array
+    if_down: Array  # the new bit, if the left neighbour is 0
+    unless_up: Array  # 1 where a left neighbour of 1 reverses that
 
     def column_of(self, site: int) -> int:
         return site - self.width * int((site + 0.5) * self.per_width)
@@ -195,18 +195,26 @@ class LatticeWalk(SpinWalk):
         j_up = j * (self.wraps | (up < first))
         j_down = j * (self.wraps | (down > first))
         above, below, row, right, h = x[up:], x[down:], x[first:], x[first + 1 :], self.h[first:]
-        partial, before, if_down, if_up = self.partial, self.before, self.if_down, self.if_up
+        partial, before, if_down, unless_up = (
+            self.partial,
+            self.before,
+            self.if_down,
+            self.unless_up,
+        )
         for i in range(n):
             field = h[i] + (j if right[i] else -j)
             field += (j_up if above[i] else -j_up) + (j_down if below[i] else -j_down)
             factor = scale if row[i] else -scale
             partial[i], before[i] = field, row[i]
-            if_down[i] = row[i] ^ (factor * (field - j) > thresholds[i])
-            if_up[i] = row[i] ^ (factor * (field + j) > thresholds[i])
+            flips = factor * (field - j) > thresholds[i]
+            if_down[i], unless_up[i] = (
+                row[i] ^ flips,
+                flips ^ (factor * (field + j) > thresholds[i]),
+            )
 
         left = x[first - 1]
         for i in range(n):
-            row[i] = left = if_down[i] ^ ((if_down[i] ^ if_up[i]) & left)
+            row[i] = left = if_down[i] ^ (unless_up[i] & left)
 
         lefts, energy, ones, accepted = x[first - 1 :], 0.0, 0.0, 0.0
         for i in range(n):

@@ -1,0 +1,152 @@
+"""Spin models beside dwave-samplers, their growth with size, and the UAI networks."""
+
+import sys
+
+import numba
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from common import SCRATCH, command, peer, public, publish
+from problems import lattice
+
+import dmcmc_cli as dm
+from dmcmc_cli.config import load_config
+from dmcmc_cli.experiments.sampling import build_target
+
+WINDOW = 500
+
+
+@numba.njit
+def metropolis_energies(starts, others, couplings, h, beta, sweeps):
+    """Sequential Metropolis, which is dwave's algorithm, with the trace that dwave does not give."""
+    spins, fields, energy, trace = np.ones(len(h)), h.copy(), 0.0, np.zeros(sweeps)
+    flips = 0
+    for i in range(len(h)):
+        fields[i] += couplings[starts[i] : starts[i + 1]].sum()
+    for sweep in range(sweeps):
+        for i in range(len(h)):
+            change = 2 * spins[i] * fields[i]
+            if change <= 0 or np.random.random() < np.exp(-beta * change):
+                spins[i], energy, flips = -spins[i], energy + change, flips + 1
+                for edge in range(starts[i], starts[i + 1]):
+                    fields[others[edge]] += 2 * spins[i] * couplings[edge]
+        trace[sweep] = energy
+    return trace, flips / (sweeps * len(h))
+
+
+def glass(n=1000, beta=0.8):
+    i, j = np.triu_indices(n, 1)
+    values = np.random.default_rng(0).normal(size=len(i)) / n**0.5
+    pd.DataFrame({"i": i, "j": j, "value": values}).to_csv(SCRATCH / "glass.csv", index=False)
+    return {"kind": "ising", "edges": SCRATCH / "glass.csv", "beta": beta}
+
+
+def ess_per_draw(trace):
+    """The median over windows. At β = 0.7 rare droplets flip, under any local sampler, and would
+    otherwise make the figure depend on how long a trace happened to be."""
+    windows = np.reshape(trace[: len(trace) // WINDOW * WINDOW], (-1, 1, WINDOW))
+    return np.median([float(array_stats.ess(window, method="mean")) for window in windows]) / WINDOW
+
+
+def energy_rate(target, sites, acceptance, chains):
+    """ESS a second, from draws about a sweep's worth of flips apart, as dwave is credited."""
+    config = {"seed": 1, "target": target, "sampler": {"tempering": "off"}}
+    method = dm.sample(config | {"run": {"initial": 1, "seconds": 1.5}}).method
+    thin = round(sites * (1 if method == "scan" else acceptance))
+    run = {"initial": 1, "chains": chains, "thin": thin, "warmup": 500 * thin, "steps": 3000 * thin}
+    result = dm.sample(config | {"sampler": {"method": method}, "run": run})
+    traces = [trace.to_numpy() for _, trace in result.draws.groupby("chain")["energy"]]
+    seconds = result.seconds["sampling"]
+    return (
+        sum(ess_per_draw(t) * len(t) for t in traces) / seconds,
+        method,
+        1e9 * seconds / run["steps"],
+    )
+
+
+def against_dwave(name, target, goal):
+    model = build_target(load_config({"target": target}))
+    edges, (graph, couplings) = model.edges, model.edges.both_ways()
+    np.savez(
+        SCRATCH / "model.npz",
+        first=edges.first,
+        second=edges.second,
+        values=edges.values,
+        h=model.h,
+    )
+    trace, acceptance = metropolis_energies(*graph, couplings, model.h, model.beta, 3500)
+    per_sweep = ess_per_draw(trace[500:])
+    sweep = peer(
+        "run_dwave.py",
+        SCRATCH / "model.npz",
+        model.beta,
+        10**8 // len(model.h) // (1 + 19 * ("edges" in target)),
+    )["sweep"]
+    one, method, step = energy_rate(target, len(model.h), acceptance, 1)
+    both = energy_rate(target, len(model.h), acceptance, 4)[0]
+    return {
+        "Problem": name,
+        "dwave: ns an attempt": 1e9 * sweep / len(model.h),
+        "its ESS/s": per_sweep / sweep,
+        "auto chose": method,
+        "ns a step": step,
+        "Ratio, one core": one * sweep / per_sweep,
+        "Ratio, two cores": both * sweep / per_sweep,
+        "Goal": goal,
+    }
+
+
+def growth():
+    rows = []
+    for side in (64, 256, 1024):
+        run = {"steps": 2 * 10**6, "warmup": 10**6, "initial": 1, "workers": 1}
+        config = {"target": lattice(side, 1.0), "sampler": {"method": "rejection_free"}}
+        few, many = (command("sample", config | {"run": run | {"chains": c}}) for c in (1, 3))
+        per_site = 1e6 * (many["megabytes"] - few["megabytes"]) / 2 / side**2
+        step = 1e9 * many["seconds"]["sampling"] / 6e6
+        rows.append([f"{side}² lattice", step, per_site if side == 1024 else np.nan])
+    for n in (50, 500):
+        target = {
+            "kind": "permutation",
+            "log_weights": np.random.default_rng(0).normal(size=(n, n)),
+        }
+        run = {"steps": 20_000, "warmup": 0, "chains": 1}
+        result = dm.sample({"target": target, "sampler": {"method": "informed"}, "run": run})
+        rows.append([f"Permutation of {n}", 1e9 * result.seconds["sampling"] / 20_000, np.nan])
+    return pd.DataFrame(
+        rows, columns=["Target", "ns a jump or informed step", "Bytes a site a chain"]
+    )
+
+
+def network(name, log_z):
+    run = command(
+        "sample", {"seed": 1, "target": {"kind": "markov_network", "file": public(f"{name}.uai")}}
+    )
+    published = np.array(public(f"{name}.uai.MAR").read_text().split()[2:], float).reshape(-1, 3)[
+        :, 1:
+    ]
+    return {
+        "Network": name,
+        "Converged": run["converged"],
+        "Seconds": run["wall"],
+        "Temperatures": run.get("temperatures", 1),
+        "Worst marginal error": np.abs(
+            dm.load(run["out"]).marginals["probability"] - published.ravel()
+        ).max(),
+        "Error in log Z": abs(run.get("log_evidence", np.nan) - log_z),
+    }
+
+
+def main(parts=("peer", "growth", "networks")):
+    if "peer" in parts:
+        goals = {0.3: 4, 0.7: 4, 1.0: 20}
+        rows = [against_dwave(f"256², β = {b}", lattice(256, b), goal) for b, goal in goals.items()]
+        publish("spins", [*rows, against_dwave("Dense glass of 1,000, β = 0.8", glass(), np.nan)])
+    if "growth" in parts:
+        publish("spin-growth", growth())
+    if "networks" in parts:
+        publish("networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304)])
+
+
+if __name__ == "__main__":
+    main(*filter(None, [sys.argv[1:]]))

@@ -1,0 +1,88 @@
+"""What the docs and the example configs show must run."""
+
+import importlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, assert_probabilities, dmcmc
+from scipy.special import softmax
+
+import dmcmc_cli as dm
+from dmcmc_cli import targets
+from dmcmc_cli.mcmc import samplers
+from dmcmc_cli.schema import Section
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.yaml")), ids=lambda p: p.stem)
+def test_every_config_runs(path):
+    command = re.search(r"#   dmcmc (\w+) configs/|$", path.read_text())[1] or "sample"
+    brief = ["run.steps=300", "run.warmup=0", "run.chains=2"]
+    if (
+        path.parent.name == "paper"
+    ):  # One sampler shows that these run; the others are tested elsewhere.
+        brief += ["compare=[{name: naive, sampler: {method: naive}}]"]
+    outcome = dmcmc(command, path, "--out", "out", *(f"--set={item}" for item in brief))
+    assert outcome.exit_code == 0, outcome.stderr
+    assert "<img" in dm.write_report("out").read_text()
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.stem)
+def test_every_command_runs(page):
+    """All but the two that install dmcmc, which is what brought this test here."""
+    os.symlink(ROOT / "configs", "configs")
+    lines = [
+        line for block in blocks(page, "sh") for line in block.splitlines() if ".venv" not in line
+    ]
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-ec", "\n".join(lines)], env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Error" not in done.stderr
+
+
+def test_the_python_examples_run():
+    model, api = blocks(ROOT / "docs" / "own-model.md", "python")
+    Path("model.py").write_text(model)
+    assert "square" in set(
+        dm.sample({"target": {"kind": "python", "file": "model.py"}}).summary["variable"]
+    )
+    exec(api)
+    assert Path("runs/bits/marginals.csv").exists()
+
+
+def test_every_config_key_is_documented():
+    def descendants(section):
+        return [section, *(d for child in section.__subclasses__() for d in descendants(child))]
+
+    importlib.import_module("dmcmc_cli.config")
+    list(map(targets.settings_class, targets.KINDS))
+    keys = {key for section in descendants(Section) for key in section.model_fields}
+    spans = " ".join(re.findall(r"`[^`]+`", (ROOT / "docs" / "config.md").read_text()))
+    assert len(keys) > 70
+    assert {*keys, *targets.KINDS, *samplers.SAMPLERS} - set(re.findall(r"\w+", spans)) == set()
+
+
+def test_a_target_and_a_sampler_are_each_one_file_and_one_line(tmp_path, monkeypatch):
+    target, sampler = blocks(ROOT / "docs" / "architecture.md", "python")
+    for package, name, source in ((targets, "staircase", target), (samplers, "glauber", sampler)):
+        (tmp_path / f"{name}.py").write_text(source)
+        monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path)])
+    monkeypatch.setitem(targets.KINDS, "staircase", "staircase.StaircaseSettings")
+    monkeypatch.setitem(samplers.SAMPLERS, "glauber", "Glauber")
+    monkeypatch.setenv("DMCMC_CACHE_DIR", str(tmp_path))
+    result = dm.sample(
+        {"seed": 1, "target": {"kind": "staircase"}, "sampler": {"method": "glauber"}}
+    )
+    assert_probabilities(result.marginals, np.tile(softmax(0.5 * np.arange(4)), 2))
