@@ -1,4 +1,4 @@
-"""What the benchmarks share. Each writes its figures as a Markdown table into docs/benchmarks.md."""
+"""What the benchmarks share. Each writes its figures as a table into docs/benchmarks.md."""
 
 import json
 import os

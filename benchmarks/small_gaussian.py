@@ -48,10 +48,16 @@ def wall(words):
 def main():
     (SCRATCH / "model.py").write_text(MODEL)
     in_file = {"kind": "python", "file": SCRATCH / "model.py"}
-    rounds = np.array([
-        (plain_step_seconds(), our_step_seconds(in_file, 50_000), our_step_seconds(BUILT_IN, 5 * 10**6))
-        for _ in range(7)
-    ])  # fmt: skip
+    rounds = np.array(
+        [
+            (
+                plain_step_seconds(),
+                our_step_seconds(in_file, 50_000),
+                our_step_seconds(BUILT_IN, 5 * 10**6),
+            )
+            for _ in range(7)
+        ]
+    )
     names = ["numpy and scipy", "dmcmc, model in plain Python", "dmcmc, compiled"]
     table = {"Informed step": names, "ns a step": 1e9 * np.median(rounds, axis=0)}
     publish("step", table | {"Times faster": np.median(rounds[:, :1] / rounds, axis=0)})

@@ -18,7 +18,7 @@ WINDOW = 500
 
 @numba.njit
 def metropolis_energies(starts, others, couplings, h, beta, sweeps):
-    """Sequential Metropolis, which is dwave's algorithm, with the trace that dwave does not give."""
+    """Sequential Metropolis, dwave's algorithm, with the trace that dwave does not give."""
     spins, fields, energy, trace = np.ones(len(h)), h.copy(), 0.0, np.zeros(sweeps)
     flips = 0
     for i in range(len(h)):

@@ -161,7 +161,7 @@ def merged(given: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
         if rest:
             value = merged(old if isinstance(old, dict) else {}, {rest: value})
         elif _can_merge(key, old, value):
-            value = merged(old, value)
+            value = merged(old or {}, value)
         for rivals in _RIVALS:
             if key in rivals and value is not None:
                 result = {k: v for k, v in result.items() if k not in rivals or k in overrides}
@@ -170,7 +170,7 @@ def merged(given: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
 
 
 def _can_merge(key: str, old: Any, new: Any) -> bool:
-    """Sections merge key by key. A mapping of the user's own names, or of another kind, replaces."""
+    """Sections merge by key. A mapping of the user's own names, or of another kind, replaces."""
     sections = ("target", "prior", "params", "neighborhood", "sampler", "run", "vi", "output")
     if key not in sections or not isinstance(old, dict) or not isinstance(new, dict):
         return False

@@ -1,4 +1,4 @@
-"""Usage: MODEL.npz BETA SWEEPS. Prints the seconds that a sweep takes, at a constant temperature."""
+"""Usage: MODEL.npz BETA SWEEPS. Prints the seconds a sweep, at a constant temperature."""
 
 import json
 import sys

@@ -80,7 +80,7 @@ class Record:
     """Named scalars, changed in place. Constructing one gives a numpy record of its fields."""
 
     def __new__(cls, **values: Any) -> Any:
-        dtype, defaults = _layout_of(cls)
+        dtype, defaults = _layout_of(cls)  # type: ignore[arg-type]
         return np.array([tuple((defaults | values).values())], dtype)[0]
 
 

@@ -31,6 +31,12 @@ def _cubic(c: tuple[float, ...], x: float) -> float:
     return (c[0] + c[1] * x) + (x * x) * (c[2] + c[3] * x)
 
 
+@compiled_as(lambda index: np.int64(index))
+def signed(index: Any) -> int:
+    """A full-width index. Compiled code keeps a narrow one narrow, even through `int`."""
+    return int(index)
+
+
 def _polynomial_exp(x: float) -> float:
     bounded = x if x > -708.0 else -708.0
     power = np.floor(bounded * (1.0 / LOG_2) + 0.5)

@@ -80,6 +80,7 @@ def resume_in(context: Context, overrides: list[str]) -> Result:
     for key, source in config.sources().items():
         if source.digest != run["inputs"].get(key):
             raise InputError(
-                f"{key}: {source.path} has changed since the run began. Restore it, or start a new run."
+                f"{key}: {source.path} has changed since the run began. Restore it, or start a "
+                "new run."
             )
     return execute(run["command"], config, replace(context, resuming=True))

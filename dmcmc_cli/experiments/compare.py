@@ -118,7 +118,7 @@ def _sampler_verdict(table: pd.DataFrame) -> str:
     trusted = table[table["converged"]] if table["converged"].any() else table
     if trusted["ess_per_second"].isna().all():
         return "No sampler has a measurable ESS, so none can be called faster."
-    best, first = trusted.loc[trusted["ess_per_second"].idxmax()], table["name"].iloc[0]
+    best, first = trusted.nlargest(1, "ess_per_second").iloc[0], table["name"].iloc[0]
     lead = "" if best["name"] == first else f", {best['speedup']:.3g} times those of {first}"
     verdict = f"{best['name']} gives the most effective samples a second{lead}."
     if unsure := table.loc[~table["converged"], "name"].tolist():

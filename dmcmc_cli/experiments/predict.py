@@ -34,8 +34,8 @@ def predict(run: Result | str | os.PathLike[str], data: Any) -> pd.DataFrame:
     run = run if isinstance(run, Result) else load(run)
     if "terms" not in run.table_names:
         raise InputError(
-            f"{run.folder or 'This'} is not a finished run of one regression model. For a comparison "
-            "or a sweep, name one of the folders inside it."
+            f"{run.folder or 'This'} is not a finished run of one regression model. For a "
+            "comparison or a sweep, name one of the folders inside it."
         )
     draws, noise = _coefficient_draws(run)
     x = _encoded(run, _source(data), list(draws.columns))
@@ -94,7 +94,7 @@ def _encoded(run: Result, source: Source, variables: list[str]) -> Floats:
         values = (
             _indicators(column, levels, missing) if levels[0] else column.numbers(missing)[:, None]
         )
-        gaps = ~np.isfinite(values).all(axis=1)
+        gaps: Any = ~np.isfinite(values).all(axis=1)
         if gaps.any() and settings["missing"] == "error":
             raise column.error(
                 gaps.argmax(), "the value is missing. Fill it in, or remove the row."

@@ -68,7 +68,7 @@ class Context:
 
     @contextmanager
     def deferring_interrupts(self) -> Iterator[None]:
-        """Turn a signal into a request to `stop`. A second one, or one while compiling, is obeyed."""
+        """Turn a signal into a request to `stop`. A second, or one while compiling, is obeyed."""
 
         def request_stop(number: int, frame: Any) -> None:
             at_once = self.stop.is_set() or is_compiling()
@@ -91,7 +91,7 @@ class Session:
 
     def __init__(self, command: str, config: Config, context: Context) -> None:
         self.config, self.context, self.watch = config, context, Stopwatch()
-        self.folder = context.out and Folder(context.out, config.settings.output.format)
+        self.folder = Folder(context.out, config.settings.output.format) if context.out else None
         if self.folder and not context.resuming:
             self.folder.require_empty()
         self.run: dict[str, Any] = {
@@ -139,10 +139,10 @@ class Session:
         folder.write_run(self.run)
 
     def finish(self, tables: dict[str, Deferred], inference: float, **facts: Any) -> Result:
-        """Write what is not yet in the folder. `run.json` goes last, and so vouches for the rest."""
+        """Write what is not yet in the folder. `run.json` goes last, and vouches for the rest."""
         self.run |= {"status": "complete"} | facts
         config = self.config.as_plain(lambda _, source: str(source.path or source.name))
-        result = Result(tables, self.run, config, self.folder and self.folder.path)
+        result = Result(tables, self.run, config, self.context.out)
         if self.folder:
             self.context.show(Status("writing"))
             for name in tables:

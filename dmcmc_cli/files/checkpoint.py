@@ -26,7 +26,7 @@ def read_checkpoint(path: Path) -> Any:
             return _decode(json.loads(arrays["outline"].tobytes()), arrays)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
-            f"{path}: the checkpoint is damaged ({error}). Delete it to repeat the run from its start."
+            f"{path}: the checkpoint is damaged ({error}). Delete it to start the run again."
         ) from None
 
 
@@ -45,7 +45,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return [_encode(item, arrays) for item in value]
     for tag, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            return {tag: _encode(list(value), arrays)}  # type: ignore[call-overload]
+            return {tag: _encode(list(value), arrays)}
     return value
 
 

@@ -61,7 +61,7 @@ class Source:
     @cached_property
     def digest(self) -> str:
         with self.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def encoding_of(content: bytes, name: str) -> str:

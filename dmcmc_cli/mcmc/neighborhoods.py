@@ -11,7 +11,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats, Ints, frozen
 from dmcmc_cli.compiled import Struct
-from dmcmc_cli.compiled.vector import unsigned
+from dmcmc_cli.compiled.vector import signed, unsigned
 from dmcmc_cli.mcmc.walk import EVERY_MOVE, Walk
 
 NO_MOVE = -1
@@ -45,7 +45,7 @@ class SiteMoves(Struct):
         site = (
             move >> (self.fan - 1)
             if self.fan <= 2
-            else np.int64(np.uint32(move) // np.uint32(self.fan))
+            else signed(np.uint32(move) // np.uint32(self.fan))
         )
         value, back = self.destination(site, move - site * self.fan, x[unsigned(site)])
         return site, value, NO_MOVE if back == NO_MOVE else site * self.fan + back

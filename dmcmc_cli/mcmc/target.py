@@ -75,7 +75,7 @@ class Target(ABC):
     gallery_extra = 0
     # log Σ exp(log_target - log_likelihood) over the possible states, where it is known.
     log_reference_mass: float | None = None
-    # For a walk that gives impossible states a finite penalty: a log_target that only they are below.
+    # Where impossible states get a finite penalty: a log_target that only they are below.
     least_possible = -np.inf
     most_enumerable = 2**25
     # What was done to the input that the user should know of.

@@ -110,7 +110,8 @@ class Gaussian(BoxTarget):
                 np.sqrt(np.diag(np.atleast_2d(settings.cov))),
                 np.diag(precision),
             )
-            self.edges = np.nonzero(precision - np.diag(self.diagonal))
+            sites, others = np.nonzero(precision - np.diag(self.diagonal))
+            self.edges = sites, others
             self.couplings = precision[self.edges]
         self.graph = Graph.of_sorted_edges(*self.edges, d)
         self.observables = self.state_names

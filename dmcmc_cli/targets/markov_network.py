@@ -59,13 +59,12 @@ class PairwiseBinary(Qubo):
             if len(scope) == 1:
                 terms.append((i, i, energies[1] - energies[0]))
             else:
-                neither, second, first, both = energies
-                terms += [(i, i, first - neither), (j, j, second - neither)]
-                terms.append((i, j, both - first - second + neither))
+                neither, only_j, only_i, both = energies
+                terms += [(i, i, only_i - neither), (j, j, only_j - neither)]
+                terms.append((i, j, both - only_i - only_j + neither))
+        first, second, values = map(np.array, zip(*terms))
         names = [str(i) for i in range(len(network.sizes))]
-        super().__init__(
-            Edges(len(names), *map(np.array, zip(*terms)), names), offset, 1.0, neighborhood
-        )
+        super().__init__(Edges(len(names), first, second, values, names), offset, 1.0, neighborhood)
 
 
 class FactorModel(SiteModel):
@@ -128,7 +127,8 @@ class MarkovNetwork(BoxTarget):
             Graph.of_sorted_edges(sites, factors, len(sizes)), frozen(strides, np.int64),
         )  # fmt: skip
         pairs = sorted({(i, j) for scope in scopes for i in scope for j in scope if i != j})
-        self.graph = Graph.of_sorted_edges(*np.array(pairs, np.int64).reshape(-1, 2).T, len(sizes))
+        ends = np.array(pairs, np.int64).reshape(-1, 2)
+        self.graph = Graph.of_sorted_edges(ends[:, 0], ends[:, 1], len(sizes))
         self.most_changed = self.moves.fan * self.graph.largest_neighbourhood()
         self.log_reference_mass = self.log_n_states(np.inf)
         ratio, near = (
@@ -140,7 +140,8 @@ class MarkovNetwork(BoxTarget):
     def describe(self) -> list[str]:
         observed = int((self.sizes < self.network.sizes).sum())
         return [
-            f"{len(self.sizes):,} variables, {observed:,} observed; {len(self.network.scopes):,} factors"
+            f"{len(self.sizes):,} variables, {observed:,} observed",
+            f"{len(self.network.scopes):,} factors",
         ]
 
     def log_target(self, x: Array) -> float:

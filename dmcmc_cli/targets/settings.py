@@ -25,7 +25,7 @@ class TargetSettings(Section):
         raise NotImplementedError
 
     def posterior(self, rows: Any = None) -> "Posterior":
-        """Read the inputs, and make what `vi` fits; from these `rows` of the data alone, if given."""
+        """Read the inputs, and make what `vi` fits; from these `rows` alone, if given."""
         raise InputError(
             f"target.kind: vi fits logistic_regression or python, not {self.kind}. "
             "Use `dmcmc sample`."

@@ -21,7 +21,7 @@ class Gaussian(NamedTuple):
     @classmethod
     def with_any_root(cls, mean: Floats, root: Floats) -> "Gaussian":
         """By QR, which does not square the condition number as forming the covariance would."""
-        triangle = np.linalg.qr(root.T, mode="r").T
+        triangle = np.transpose(np.linalg.qr(root.T, mode="r"))
         return cls(mean, triangle * np.sign(np.diag(triangle)))
 
     @property

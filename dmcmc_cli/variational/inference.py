@@ -35,7 +35,8 @@ class Inference:
             f"Log evidence {sample.log_evidence:.3f} ± {sample.mcse:.3f} (Pareto k "
             f"{sample.pareto_k:.2f}); the ELBO, a lower bound on it, is {self.elbo:.3f}."
         )
-        return f"{'Not converged: ' + ' '.join(self.problems) if self.problems else 'Converged.'} {figures}"
+        opening = f"Not converged: {' '.join(self.problems)}" if self.problems else "Converged."
+        return f"{opening} {figures}"
 
 
 def method_for(has_gradients: bool, settings: ViSettings) -> str:
@@ -84,7 +85,7 @@ def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) 
     sample = importance_sample(posterior, full.q, rng)
     if not sample.is_sound:
         problems.append(
-            f"the importance weights stayed unreliable (Pareto k must be under {importance.MOST_K}, "
+            f"the weights stayed unreliable (Pareto k must be under {importance.MOST_K}, "
             f"and the error under {importance.MOST_MCSE}), so the posterior is far from Gaussian. "
             "Tighten the priors, or reparameterise the model."
         )

@@ -57,7 +57,7 @@ class Proposal:
     def _move(
         self, posterior: Posterior, heat: float, state: tuple[Floats, ...], rng: np.random.Generator
     ) -> float:
-        """One Hamiltonian step for proposal · exp(heat · excess), in place. Returns the share moved.
+        """One Hamiltonian step for proposal · exp(heat · excess), in place. Gives the share moved.
 
         Given its scale the t is normal, and a rotation solves that part exactly. Without gradients
         the kicks are 0, which leaves the Crank–Nicolson step.

@@ -29,6 +29,7 @@ import dmcmc_cli as dm
 from dmcmc_cli import targets
 from dmcmc_cli.cli import main
 
+TOGGLE = "initial = 0\ndef neighbors(x): return [1 - x]\n"
 NASTY = {"x0": "<script>", "x1": "[red]", "x2": "=1+1", "x3": "$\\bad$", "x4": "\x1b[2J"}
 
 
@@ -52,7 +53,7 @@ def test_vi_does_not_import_numba(nasty_config):
 
 
 def test_stdout_holds_the_table_alone_even_if_the_model_prints():
-    source = "print('hi')\ninitial = 0\ndef log_target(x): print(x); return 0\ndef neighbors(x): return [1 - x]"
+    source = TOGGLE + "print('hi')\ndef log_target(x): print(x); return 0"
     path = write("c.yaml", config(python_target(source), "naive"))
     outcome = dmcmc("sample", path)
     assert list(printed_table(outcome)["variable"]) == ["x", "log_target"]
@@ -101,7 +102,7 @@ def test_the_page_is_self_contained_begins_with_the_verdict_and_escapes_names(na
 
 
 def test_a_report_never_runs_the_users_model():
-    source = "open('ran', 'w')\ninitial = 0\ndef log_target(x): return x\ndef neighbors(x): return [1 - x]"
+    source = TOGGLE + "open('ran', 'w')\ndef log_target(x): return x"
     dm.sample(config(python_target(source)), "out")
     os.remove("ran")
     assert "Marginal probabilities" in dm.write_report("out").read_text()

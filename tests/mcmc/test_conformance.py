@@ -21,7 +21,10 @@ from dmcmc_cli.mcmc.walk import EVERY_MOVE
 NETWORK = (
     "MARKOV 3  2 3 2  3  1 0  2 0 1  3 2 1 0   2 1 2  6 1 2 3 .5 1 4  12 1 2 1 1 3 1 2 2 .2 1 1 5"
 )
-COMPILED = "def log_target(x): return 0.4 * x[0] * x[1] - 0.3 * x[2] if x[0] + x[2] else -1.0\ninitial = [1, 0, 1]"
+COMPILED = """
+    initial = [1, 0, 1]
+    def log_target(x): return 0.4 * x[0] * x[1] - 0.3 * x[2] if x[0] + x[2] else -1.0
+"""
 PLAIN = """
     initial = 0
     def log_target(x): return 0.3 * x if x < 4 else -float("inf")

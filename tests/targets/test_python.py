@@ -177,7 +177,10 @@ def test_a_compiled_model_runs_its_latest_edit_with_params_and_helpers():
 
 
 def test_what_numba_cannot_compile_still_runs(caplog):
-    source = "import fractions, math\ndef log_target(x): return math.log(fractions.Fraction(int(x[0]) + 1))"
+    source = """
+        import fractions, math
+        def log_target(x): return math.log(fractions.Fraction(int(x[0]) + 1))
+    """
     assert_probabilities(dm.sample(compiled(source)).marginals, TENTHS)
     assert "plain Python" in caplog.text
 

@@ -37,8 +37,8 @@ class TemperedGibbs(RejectionFree):
 
     @classmethod
     def build(cls, target: Target, balancing: Balancing) -> Self:
-        weights, stale, _ = RejectionFree.build(target, balancing)  # type: ignore[misc]
-        return cls(weights, stale, Balancing(0), min(1.0, EXPLORATION / target.n_sites), Scale())
+        usual, epsilon = RejectionFree.build(target, balancing), EXPLORATION / target.n_sites
+        return cls(usual.weights, usual.stale, Balancing(0), min(1.0, epsilon), Scale())
 
     def weigh(self, walk: Walk, move: int, log_ratio: float) -> float:
         t, unit = exp(min(log_ratio - self.scale.shift, _CAP)), self.scale.unit

@@ -69,7 +69,7 @@ def read_records(settings: LinkageSettings) -> Records:
         tables.append(
             read_table(getattr(settings, side), Layout(names, settings.sheet, ".", names))
         )
-        ids.append(_ids(tables[-1], settings.id and getattr(settings.id, side)))
+        ids.append(_ids(tables[-1], getattr(settings.id, side, None)))
     blocking = [_field(name, how, tables, "block_on") for name, how in settings.block_on.items()]
     # A field that is blocked on has given its evidence already.
     compared = {name: how for name, how in settings.fields.items() if name not in settings.block_on}

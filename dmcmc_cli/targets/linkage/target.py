@@ -157,14 +157,14 @@ class Linkage(Target):
         doubt = np.sqrt(np.maximum(chances * (1 - chances), 0.0))  # Slow moves pass through these.
         shares = sum(part / max(part.sum(), 1e-300) for part in (slowness, doubt, counts - 1.0))
         extra = shares / max(np.sum(shares), 1e-300) * len(counts) * (1 / UNIFORM_SHARE - 1)
-        return {"counts": 1 + extra.round().astype(np.int64), "rounds": rounds + 1}
+        return {"counts": 1 + np.round(extra).astype(np.int64), "rounds": rounds + 1}
 
     def describe(self) -> list[str]:
         lines = list(self.records.reading)
         for field in self.records.fields + self.records.blocking:
             blanks = f"{(field.left == 0).sum():,} and {(field.right == 0).sum():,} blank"
             lines.append(
-                f"field {field.name}: {field.comparison}, {len(field.values) - 1:,} values, {blanks}"
+                f"{field.name}: {field.comparison}, {len(field.values) - 1:,} values, {blanks}"
             )
         return [*lines, f"{len(self.lefts):,} candidate pairs, of {self.pruned.n_pairs:,}"]
 
@@ -201,7 +201,7 @@ class Linkage(Target):
         is_link = x[self.lefts] == self.rights
         shares = self._log_shares(self._level_counts(is_link))
         latent = np.concatenate([[self.prior.typical_log_odds(is_link.sum())], *shares])
-        links = (np.zeros(len(ids), np.int32) for ids in self.records[:2])
+        left_links, right_links = (np.zeros(len(ids), np.int32) for ids in self.records[:2])
         counts = np.zeros(len(self.agreement.totals), np.int64), np.zeros(len(self.pairs.levels))
         return LinkWalk(
             x,
@@ -211,7 +211,8 @@ class Linkage(Target):
             self.prior,
             self.agreement,
             Totals(),
-            *links,
+            left_links,
+            right_links,
             *counts,
             self.focus,
         )
@@ -225,11 +226,11 @@ class Linkage(Target):
         )
         waiting = np.argsort(-scores)[: int((scores > 0).sum())]
         while len(waiting):  # Each round links the pairs that are the best left for both records.
-            firsts = (
+            of_left, of_right = (
                 waiting[np.unique(side[waiting], return_index=True)[1]]
                 for side in (self.lefts, self.rights)
             )
-            chosen = np.intersect1d(*firsts)
+            chosen = np.intersect1d(of_left, of_right)
             x[self.lefts[chosen]], taken[self.rights[chosen]] = self.rights[chosen], True
             waiting = waiting[(x[self.lefts[waiting]] == NONE) & ~taken[self.rights[waiting]]]
         x[rng.random(len(x)) < 0.5 * rng.random()] = NONE
@@ -313,8 +314,8 @@ class Linkage(Target):
             )
             bound = self.pruned.bound(chances.sum(), log_a - log_u, (left, right))
             self.notes = [
-                f"{pruned:,} of {self.pruned.n_pairs:,} pairs were pruned. Together they hold at most "
-                f"{bound:.3g} links, beside the {chances.sum():,.0f} found."
+                f"{pruned:,} of {self.pruned.n_pairs:,} pairs were pruned. Together they hold "
+                f"at most {bound:.3g} links, beside the {chances.sum():,.0f} found."
             ]
         return {
             "candidate_pairs": len(self.lefts),

@@ -7,12 +7,10 @@ pair. Every reverse move is then a candidate pair too.
 
 import math
 
-import numpy as np
-
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import fill, unsigned
+from dmcmc_cli.compiled.vector import fill, signed, unsigned
 from dmcmc_cli.mcmc.neighborhoods import Graph
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
@@ -77,7 +75,7 @@ class LinkWalk(Walk):
         return len(self.pairs.lefts)
 
     def propose(self, rng: Variates) -> int:
-        return np.int64(self.focus.menu[unsigned(rng.below(len(self.focus.menu)))])
+        return signed(self.focus.menu[unsigned(rng.below(len(self.focus.menu)))])
 
     def chance(self, move: int) -> float:
         return self.focus.counts[unsigned(move)]
@@ -152,12 +150,12 @@ class LinkWalk(Walk):
     def changed(self, move: int, out: Ints) -> int:
         """Every pair of a record whose partner changed."""
         pairs, count = self.pairs, 0
-        for left in (np.int64(pairs.left_of(move)), self.totals.other_left):
+        for left in (signed(pairs.left_of(move)), self.totals.other_left):
             if left != NONE:
                 for pair in pairs.by_left.edges(left):
                     out[count] = pair
                     count += 1
-        for right in (np.int64(pairs.right_of(move)), self.totals.other_right):
+        for right in (signed(pairs.right_of(move)), self.totals.other_right):
             if right != NONE:
                 for edge in pairs.by_right.edges(right):
                     out[count] = pairs.by_right.others[edge]

@@ -109,7 +109,7 @@ class CompiledPython(BoxTarget):
 
     def _view(self, address: int) -> Ints:
         size = len(self.low) + len(self.observables)
-        return np.frombuffer((ctypes.c_int64 * size).from_address(address), np.int64)
+        return np.ctypeslib.as_array((ctypes.c_int64 * size).from_address(address))
 
     def _plain_density(self, address: int) -> float:
         try:

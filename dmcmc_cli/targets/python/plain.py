@@ -96,7 +96,7 @@ class PlainPython(Target):
                     f"log_target({shown(node.state)}) gave {node.log_target}, then "
                     f"{twin.log_target}. It must be repeatable: remove any randomness",
                 )
-            if twin.moves().index.keys() != node.moves().index.keys():
+            if twin.moves().places.keys() != node.moves().places.keys():
                 raise self.file.broken(
                     self.graph.lister,
                     f"the neighbours of {shown(node.state)} differ from call to call. They must be "

@@ -71,7 +71,7 @@ class PlainWalk(Walk):
     def apply(self, move: int) -> int:
         origin = self.cursor.node
         self.go_to(self.cursor.moves.nodes[move])
-        reverse = self.cursor.moves.index.get(origin.key)
+        reverse = self.cursor.moves.places.get(origin.key)
         return origin.reverse(move) if reverse is None else reverse  # That raises the error.
 
     def observe(self, out: Floats) -> None:

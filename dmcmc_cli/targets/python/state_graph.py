@@ -45,7 +45,7 @@ def text_of(state: Any) -> str:
 
 class Moves(NamedTuple):
     nodes: list["Node"]
-    index: dict[Hashable, int]
+    places: dict[Hashable, int]
     log_targets: list[float]
     chances: list[float]
     cumulative: list[float]
@@ -71,7 +71,7 @@ class Node:
 
     def reverse(self, move: int) -> int:
         other = self.moves().nodes[move]
-        back = other.moves().index.get(self.key)
+        back = other.moves().places.get(self.key)
         if back is None:
             x, y = shown(self.state), shown(other.state)
             raise self.graph.file.broken(

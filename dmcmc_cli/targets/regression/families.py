@@ -84,7 +84,7 @@ class GPrior(Family):
 
 
 class ZellnerSiow(GPrior):
-    """The g-prior with g ~ InverseGamma(1/2, n/2). The chain samples g, and reports its integral."""
+    """The g-prior with g ~ InverseGamma(1/2, n/2). A chain samples g, and reports the integral."""
 
     n: float
 

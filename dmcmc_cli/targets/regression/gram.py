@@ -66,7 +66,8 @@ def build_gram(
     cross[resident, np.arange(len(resident))] += ridge[resident]
     squares = (data, data, weights) if len(weights) else (data, data)
     diagonal = np.einsum("ij,ij,j->i" if len(weights) else "ij,ij->i", *squares) + ridge
-    return Gram(*map(frozen, (data, weights, diagonal, products, cross)), layout.n_guests)
+    shared = frozen(data), frozen(weights), frozen(diagonal), frozen(products), frozen(cross)
+    return Gram(*shared, layout.n_guests)
 
 
 @dataclass

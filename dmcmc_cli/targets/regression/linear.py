@@ -110,7 +110,8 @@ class LinearSelection(Selection):
     def tables(self, findings: Findings) -> dict[str, Any]:
         def terms() -> pd.DataFrame:
             table = self.design.terms_table()
-            table.loc[len(table)] = [INTERCEPT * self.has_intercept, "", "", self.y_centre, np.nan]
+            response: Any = [INTERCEPT * self.has_intercept, "", "", self.y_centre, np.nan]
+            table.loc[len(table)] = response
             return table
 
         return super().tables(findings) | {"terms": terms}

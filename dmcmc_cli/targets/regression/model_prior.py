@@ -105,7 +105,7 @@ def _read_chances(source: Source, names: list[str]) -> Floats:
     labels = pd.Index([folded(text) for text in columns[0].texts()])
     if labels.has_duplicates:
         raise columns[0].error(labels.duplicated().argmax(), "this name is repeated. Keep one.")
-    places = labels.get_indexer([folded(name) for name in names])
+    places = labels.get_indexer(pd.Index(map(folded, names)))
     if absent := [name for name, place in zip(names, places) if place < 0]:
         raise InputError(f"{source.name}: it gives no probability for {listing(absent)}. Add them.")
     return chances[places]

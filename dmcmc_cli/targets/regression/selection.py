@@ -205,7 +205,7 @@ class Selection(Target):
         return self.prior.log_n_models
 
     def states(self) -> Iterator[Array]:
-        for size in np.flatnonzero(self.prior.by_size > -np.inf):
+        for size in np.flatnonzero(self.prior.by_size > -np.inf).tolist():
             for chosen in combinations(range(self.n_predictors), size):
                 yield np.isin(np.arange(self.n_predictors), chosen).astype(np.int8)[None]
 

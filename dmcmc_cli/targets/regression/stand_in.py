@@ -67,11 +67,8 @@ def _forward(
     precision, by_size = target.prior_sd[pool] ** -2.0, target.prior.by_size
     gram = cross_products(rows, stand_in["curvatures"], np.arange(len(pool))) + np.diag(precision)
     products = rows @ stand_in["slopes"] + precision * target.prior_mean[pool]
-    waiting, is_out, added = (
-        list(np.flatnonzero(np.isin(pool, chosen))),
-        np.ones(len(pool), bool),
-        [],
-    )
+    waiting, is_out = list(np.flatnonzero(np.isin(pool, chosen))), np.ones(len(pool), bool)
+    added: list[int] = []
     while is_out.any():
         if waiting:
             best = waiting.pop()

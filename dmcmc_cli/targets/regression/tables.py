@@ -1,6 +1,6 @@
 """The tables of variable selection."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,12 @@ def credible_sets(target: "Selection", findings: Findings) -> pd.DataFrame:
             purity = finder.correlations[np.ix_(members, members)].min()
             found = sorted(pool[members], key=lambda i: -chances[i])
             rows += [(count, target.state_names[i], chances[i], coverage, purity) for i in found]
-    columns = {"set": int, "variable": "str", "probability": float, "coverage": float}
+    columns: dict[str, Any] = {
+        "set": int,
+        "variable": "str",
+        "probability": float,
+        "coverage": float,
+    }
     columns["min_abs_corr"] = float
     return pd.DataFrame(rows, columns=list(columns)).astype(columns)
 

@@ -14,7 +14,7 @@ import numpy as np
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import copy, exp, fill, log, unsigned
+from dmcmc_cli.compiled.vector import copy, exp, fill, log, signed, unsigned
 from dmcmc_cli.mcmc.neighborhoods import Graph
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.regression.factor import SINGULAR, Factor
@@ -247,7 +247,7 @@ def _flip(walk: SelectionWalk, slot: int) -> None:
     seating, totals, sign = walk.seating, walk.totals, walk.seating.signs[slot]
     members = walk.catalogue.members
     for member in members.edges(slot):
-        _toggle_column(walk, np.int64(members.others[member]))
+        _toggle_column(walk, signed(members.others[member]))
     seating.signs[slot], walk.x[seating.predictors[slot]] = -sign, sign > 0.0
     totals.size += int(sign)
     totals.guests += int(sign) * (slot < walk.gram.n_guests)

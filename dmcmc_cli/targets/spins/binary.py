@@ -66,12 +66,12 @@ class TwoValued(BoxTarget):
 
     def describe(self) -> list[str]:
         lone = self.edges.n_sites - len(np.union1d(self.edges.first, self.edges.second))
-        counts = f"{self.edges.n_sites:,} sites ({lone:,} with no edge), {len(self.edges.values):,} edges"
+        counts = f"{len(self.h):,} sites ({lone:,} with no edge), {len(self.edges.values):,} edges"
         return [f"{counts}, {'a' if self.h.any() else 'no'} field, beta {self.beta:g}"]
 
     def log_target(self, x: Array) -> float:
         s, edges = 2.0 * x - 1, self.edges
-        return -self.beta * (
+        return -self.beta * float(
             self.offset - edges.values @ (s[edges.first] * s[edges.second]) - self.h @ s
         )
 

@@ -58,8 +58,8 @@ def read_terms(source: Source) -> tuple[Edges, Table]:
     table = read_bare(source, labels=2)
     if len(table.names) != 3:
         raise InputError(
-            f"{table.name}, row {table.rows[0]}: it has {len(table.names)} columns. Give three: two "
-            "sites and a value."
+            f"{table.name}, row {table.rows[0]}: it has {len(table.names)} columns. Give three: "
+            "two sites and a value."
         )
     *ends, values = table.columns(table.names)
     codes, names = pd.factorize(np.column_stack([_labels(end) for end in ends]).ravel())
@@ -119,8 +119,8 @@ def field_on(edges: Edges, given: Any, shape: list[int] | None) -> Floats:
     is_vector = field.size == edges.n_sites == max(field.shape, default=0)
     if field.ndim and not is_vector and list(field.shape) != shape:
         raise InputError(
-            f"target.field: it has shape {field.shape}, and there are {edges.n_sites:,} sites. Give "
-            "one number, one for each site, or a file with rows of a site and a value."
+            f"target.field: it has shape {field.shape}, and there are {edges.n_sites:,} sites. "
+            "Give one number, one for each site, or a file with rows of a site and a value."
         )
     return np.resize(field, edges.n_sites) if field.ndim else np.full(edges.n_sites, field)
 
