@@ -215,6 +215,7 @@ class Linkage(Target):
             right_links,
             *counts,
             self.focus,
+            np.zeros(64, np.int64),
         )
 
     def dispersed_start(self, rng: np.random.Generator) -> Array:

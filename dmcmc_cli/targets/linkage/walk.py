@@ -10,7 +10,7 @@ import math
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import fill, signed, unsigned
+from dmcmc_cli.compiled.vector import fill, prefetch, signed, unsigned
 from dmcmc_cli.mcmc.neighborhoods import Graph
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
@@ -52,6 +52,7 @@ class Focus(Struct):
 
 class Totals(Record):
     links: int = 0
+    queued: int = 0
     fixed: float = 0.0
     # The last move's other two records, if it had any:
     other_left: int = NONE
@@ -70,12 +71,40 @@ class LinkWalk(Walk):
     linked: Ints  # the links at each level
     pattern_weights: Floats
     focus: Focus
+    queue: Ints
 
     def n_moves(self) -> int:
         return len(self.pairs.lefts)
 
     def propose(self, rng: Variates) -> int:
-        return signed(self.focus.menu[unsigned(rng.below(len(self.focus.menu)))])
+        if self.totals.queued == 0:
+            self.queue_proposals(rng)
+        self.totals.queued -= 1
+        return self.queue[unsigned(self.totals.queued)]
+
+    @outline
+    def queue_proposals(self, rng: Variates) -> None:
+        """Proposals do not depend on the state. Drawn ahead, their cache misses overlap."""
+        pairs, menu, queue = self.pairs, self.focus.menu, self.queue
+        for i in range(len(queue)):
+            queue[i] = menu[unsigned(rng.below(len(menu)))]
+        for move in queue:
+            self.fetch_early(move)
+        for move in queue:
+            prefetch(self.left_links, pairs.left_of(move))
+            prefetch(self.right_links, pairs.right_of(move))
+            prefetch(pairs.by_left.starts, pairs.left_of(move))
+        for move in queue:
+            for pair in self.links_at(move):
+                self.fetch_early(max(signed(pair), 0))
+        self.totals.queued = len(queue)
+
+    def fetch_early(self, pair: int) -> None:
+        prefetch(self.pairs.lefts, pair)
+        prefetch(self.pairs.by_left.others, pair)
+        prefetch(self.pairs.fixed, pair)
+        prefetch(self.pairs.patterns, pair)
+        prefetch(self.focus.log_counts, pair)
 
     def chance(self, move: int) -> float:
         return self.focus.counts[unsigned(move)]
