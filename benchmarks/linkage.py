@@ -72,9 +72,7 @@ def main(parts=("files", "compare")):
         frame.iloc[np.argsort(entity(frame["rec_id"]).astype(int))] for frame in (left, right)
     )
     if "files" in parts:
-        command(
-            "sample", {"target": saved(left[:300], right[:300]), "run": {"steps": 1}}
-        )  # Compiles.
+        dm.sample({"target": saved(left[:500], right[:500])})  # Compiles.
         whole = measured("FEBRL 4", saved(left, right), 5000, splink=True)[0]
         half, links = measured(
             "FEBRL 4, half unmatched", saved(left[:3333], right[1667:]), 1666, splink=True

@@ -12,7 +12,7 @@ from problems import autoregressive
 
 import dmcmc_cli as dm
 
-PEER_SECONDS, PEER_SEEDS, OUR_SEEDS = 8, 4, 10
+PEER_SECONDS, PEER_SEEDS, OUR_SEEDS = 5, 4, 6
 
 
 def real(name, response="y", kind="linear", **keys):
@@ -64,6 +64,8 @@ def on_defaults(name, target):
 
 def main(parts=("peer", "scale")):
     genotypes = real("n3finemapping.csv", "y1", exclude=["y2"])
+    for kind in ("linear", "logistic"):  # Compiles.
+        dm.sample({"target": autoregressive(100, 20, kind)})
     if "peer" in parts:
         rows = [
             against_millipede("Linear, p = 1,000", autoregressive(500, 1000), 500),

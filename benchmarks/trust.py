@@ -39,7 +39,7 @@ def coverage(target, seeds=200):
 
 
 def survives_kills(kills=20):
-    config = {"seed": 1, "target": GAUSSIAN, "run": {"steps": 3 * 10**8}}
+    config = {"seed": 1, "target": GAUSSIAN, "run": {"steps": 7 * 10**8}}
     unbroken, out, rng = command("sample", config), SCRATCH / "killed", np.random.default_rng(0)
     (SCRATCH / "killed.yaml").write_text(yaml.safe_dump(config))
     landed = 0
@@ -47,7 +47,7 @@ def survives_kills(kills=20):
         begun = (out / "run.json").exists()
         words = ["resume", out] if begun else ["sample", SCRATCH / "killed.yaml", "--out", out]
         process = subprocess.Popen([*DMCMC, *words, "-q"], stdout=subprocess.DEVNULL)
-        time.sleep(rng.uniform(1, 5.5))
+        time.sleep(rng.uniform(0.5, 5.5))
         process.kill()
         landed += process.wait() == -signal.SIGKILL
     same = dm.resume(out).draws.equals(dm.load(unbroken["out"]).draws)
@@ -74,7 +74,7 @@ def bookkeeping_share(target):
         ensemble.advance_one(ensemble.chains[index].clock.steps + steps, None, index)
         return time.perf_counter() - start
 
-    share = 1 - np.median([seconds(1) / seconds(0) for _ in range(31)])
+    share = 1 - np.median([seconds(1) / seconds(0) for _ in range(21)])
     start = time.perf_counter()
     write_checkpoint(SCRATCH / "state.npz", simulation.save())
     return 100 * (share + min((time.perf_counter() - start) / 3, 0.03))

@@ -3,13 +3,14 @@
 import importlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_probabilities, dmcmc
+from helpers import ROOT, assert_probabilities, config, dmcmc, spawn, write
 from scipy.special import softmax
 
 import dmcmc_cli as dm
@@ -74,15 +75,14 @@ def test_every_config_key_is_documented():
     assert {*keys, *targets.KINDS, *samplers.SAMPLERS} - set(re.findall(r"\w+", spans)) == set()
 
 
-def test_a_target_and_a_sampler_are_each_one_file_and_one_line(tmp_path, monkeypatch):
-    target, sampler = blocks(ROOT / "docs" / "architecture.md", "python")
-    for package, name, source in ((targets, "staircase", target), (samplers, "glauber", sampler)):
-        (tmp_path / f"{name}.py").write_text(source)
-        monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path)])
-    monkeypatch.setitem(targets.KINDS, "staircase", "staircase.StaircaseSettings")
-    monkeypatch.setitem(samplers.SAMPLERS, "glauber", "Glauber")
-    monkeypatch.setenv("DMCMC_CACHE_DIR", str(tmp_path))
-    result = dm.sample(
-        {"seed": 1, "target": {"kind": "staircase"}, "sampler": {"method": "glauber"}}
-    )
-    assert_probabilities(result.marginals, np.tile(softmax(0.5 * np.arange(4)), 2))
+def test_a_target_and_a_sampler_are_each_one_file_and_one_line():
+    page = ROOT / "docs" / "architecture.md"
+    shutil.copytree(ROOT / "dmcmc_cli", "dmcmc_cli")
+    steps = re.findall(r"as `(\S+)`, and add\s+`(.*?)` to `(\w+)` in\s+`(\S+)`", page.read_text())
+    for source, (file, line, table, registry) in zip(blocks(page, "python"), steps, strict=True):
+        Path("dmcmc_cli", file).write_text(source)
+        path = Path("dmcmc_cli", registry)
+        path.write_text(path.read_text().replace(f"{table} = {{", f"{table} = {{{line},"))
+    settings = write("c.yaml", config({"kind": "staircase"}, "glauber"))
+    assert spawn("sample", settings, "--out", "out").wait() == 0
+    assert_probabilities(dm.load("out").marginals, np.tile(softmax(0.5 * np.arange(4)), 2))

@@ -94,7 +94,8 @@ def _run_cells(command: str, cells: list[Cell], session: Session) -> Iterator[Re
         yield from map(run_cell, cells)
         return
     with context.deferring_interrupts(), ThreadPoolExecutor(at_once) as pool:
-        yield from pool.map(run_cell, cells)
+        results = list(pool.map(run_cell, cells))
+    yield from results
 
 
 def _on_cluster(client: Any, command: str, cells: list[Cell], context: Context) -> Iterator[Result]:

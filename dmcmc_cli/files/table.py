@@ -1,6 +1,7 @@
 """A user's table, whatever its format: columns found by name, and cells read as what they are."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,8 +21,8 @@ _BATCH_CELLS = 2**23
 
 
 def folded(name: object) -> str:
-    """A name without the differences that people do not mean: case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    """A name without the differences that people do not mean: case, spaces and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 @dataclass

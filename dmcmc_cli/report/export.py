@@ -35,6 +35,8 @@ def export(run: str | os.PathLike[str]) -> Path:
     count = min(map(len, rows))
     kept = [chain[np.arange(count) * len(chain) // count] for chain in rows]
     draws = result.draws.select_dtypes(["number", "bool"])
+    if "log_target" in draws:  # Rounding error would break its ties, and upset ArviZ's ranks.
+        draws = draws.assign(log_target=draws["log_target"].round(9))
     # A slash would begin a group in the file.
     columns = {name.replace("/", "∕"): column.to_numpy()[kept] for name, column in draws.items()}
     posterior = {name: values for name, values in columns.items() if name not in _BOOKKEEPING}

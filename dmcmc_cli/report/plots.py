@@ -66,7 +66,8 @@ def traces(subject: Subject) -> Plot | None:
     figure, axes = _axes(len(names), 2, 1.9, width_ratios=[2, 1])
     for (trace, ranks), name in zip(axes, names):
         # Ties are broken at random, or a discrete variable would fill only a few bins.
-        shares = draws[name].sample(frac=1, random_state=0).rank(method="first", pct=True)
+        values = (draws[name] / draws[name].std()).round(6)  # Rounding error must not break them.
+        shares = values.sample(frac=1, random_state=0).rank(method="first", pct=True)
         for _, chain in draws.groupby("chain"):
             shown = chain[:: 1 + 2 * (len(chain) // (2 * MOST_POINTS))]
             trace.plot(shown["step"], shown[name], linewidth=0.5, alpha=0.7)

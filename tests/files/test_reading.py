@@ -57,6 +57,7 @@ FORMS = {
     "letter case": text(CLEAN.rename(columns=str.upper))
     .replace("yes", "YES", 1)
     .replace("no\n", "No\n", 2),
+    "spellings": text().replace("Köln", "KÖLN", 1).replace("Orléans", "Orle\u0301ans.", 1),
     "gzip": gzip.compress(text().encode()),
     "Parquet": CLEAN.to_parquet(),
     "xlsx": workbook(index=False),

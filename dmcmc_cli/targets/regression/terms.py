@@ -53,13 +53,22 @@ def _releasable(values: Floats) -> Floats:
 
 
 def merged_spellings(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
-    """Yes and YES are one level. Elsewhere case may matter, as in the genotypes Aa and AA."""
-    words = [folded(label) for label in labels]
-    if len(set(words)) == len(words) or not set(words) <= {*YES, *NO}:
+    """Spellings of one word are one level, under the commonest of them."""
+    words = list(map(_word, labels))
+    if len(set(words)) == len(words):
         return codes, labels
     counts = np.bincount(codes[codes >= 0])
     usual = {words[i]: labels[i] for i in np.argsort(counts, kind="stable")}
-    return np.append([list(usual).index(word) for word in words], -1)[codes], list(usual.values())
+    places = {word: i for i, word in enumerate(usual)}
+    return np.append([places[word] for word in words], -1)[codes], list(usual.values())
+
+
+def _word(label: str) -> str:
+    """Case counts only in what may be a code, such as the genotypes Aa and AaBbCc."""
+    plain = folded(label).removesuffix(".")
+    is_cased_as_a_word = label in (label.lower(), label.upper(), label.title(), label.capitalize())
+    is_word = plain in (*YES, *NO) or (len(set(plain)) > 2 and is_cased_as_a_word)
+    return plain if is_word else label
 
 
 def looks_like_ids(n_levels: int, n_rows: int) -> bool:
@@ -99,7 +108,8 @@ def _meaning(label: str) -> float | str:
     try:
         return float(label)
     except ValueError:
-        return {"true": "yes", "false": "no"}.get(folded(label), folded(label))
+        word = folded(label).removesuffix(".")
+        return {"true": "yes", "false": "no"}.get(word, word)
 
 
 def write_term(term: Term, cells: Cells, out: Floats) -> None:
