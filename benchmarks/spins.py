@@ -98,6 +98,9 @@ def against_dwave(name, target, goal):
 
 def growth():
     rows = []
+    dm.sample(
+        {"target": lattice(64, 1.0), "sampler": {"method": "rejection_free"}, "run": {"steps": 1}}
+    )  # Compiles.
     for side in (64, 256, 1024):
         run = {"steps": 2 * 10**6, "warmup": 10**6, "initial": 1, "workers": 1}
         config = {"target": lattice(side, 1.0), "sampler": {"method": "rejection_free"}}
@@ -118,15 +121,15 @@ def growth():
     )
 
 
-def network(name, log_z):
-    run = command(
-        "sample", {"seed": 1, "target": {"kind": "markov_network", "file": public(f"{name}.uai")}}
-    )
+def network(name, log_z, tempering="auto"):
+    target = {"kind": "markov_network", "file": public(f"{name}.uai")}
+    run = command("sample", {"seed": 1, "target": target, "sampler": {"tempering": tempering}})
     published = np.array(public(f"{name}.uai.MAR").read_text().split()[2:], float).reshape(-1, 3)[
         :, 1:
     ]
     return {
         "Network": name,
+        "`tempering`": str(tempering),
         "Converged": run["converged"],
         "Seconds": run["wall"],
         "Temperatures": run.get("temperatures", 1),
@@ -145,7 +148,14 @@ def main(parts=("peer", "growth", "networks")):
     if "growth" in parts:
         publish("spin-growth", growth())
     if "networks" in parts:
-        publish("networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304)])
+        publish(
+            "networks",
+            [
+                network("Grids_11", 390.07717),
+                network("Segmentation_11", -55.25304),
+                network("Segmentation_11", -55.25304, 24),
+            ],
+        )
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ def marginals(subject: Subject) -> Plot | None:
         axis.axhline(0, color="C3", linewidth=0.8)
         axis.set(xlabel="exact probability", ylabel="estimate − exact")
         return Plot("Marginals against exact values", "Bars show ± 2 standard errors.", figure)
-    axis.hist(groups["probability"].max(), 40, (0, 1))
+    axis.hist(groups["probability"].max(), 40, range=(0, 1))
     axis.set(xlabel="probability of the likeliest value", ylabel="variables")
     return Plot("Marginal probabilities", "How certain each variable is.", figure)
 
