@@ -29,7 +29,7 @@ def reading(rows, columns):
         table = read_table(Source.at(path), Layout(["x0"]))
         return [column.numbers() for column in table.columns(table.names)]
 
-    ratio = median_of(3, lambda: seconds(ours) / seconds(lambda: pd.read_csv(path)))
+    ratio = median_of(7, lambda: seconds(ours) / seconds(lambda: pd.read_csv(path)))
     return {
         "CSV": f"{rows:,} × {columns:,}",
         "MB": path.stat().st_size / 1e6,

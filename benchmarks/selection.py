@@ -3,6 +3,7 @@
 Efficiency is the inverse of (variance between seeds, summed over predictors) × (seconds).
 """
 
+import subprocess
 import sys
 
 import numpy as np
@@ -12,7 +13,7 @@ from problems import autoregressive
 
 import dmcmc_cli as dm
 
-PEER_SECONDS, PEER_SEEDS, OUR_SEEDS = 5, 4, 6
+PEER_SECONDS, PEER_SEEDS, OUR_SEEDS = 4, 4, 6
 
 
 def real(name, response="y", kind="linear", **keys):
@@ -27,6 +28,13 @@ def as_frame(target):
     return ((frame - frame.mean()) / frame.std()).copy().assign(y=y)
 
 
+def distinct(target):
+    """millipede fails on collinear columns, so both tools go without them."""
+    x = as_frame(target).drop(columns="y")
+    copies = x.columns[(np.tril(np.abs(np.corrcoef(x.T)), -1) > 0.99).any(axis=1)]
+    return target | {"exclude": [*target["exclude"], *copies]}
+
+
 def inefficiency(pips, seconds):
     return np.var(pips, axis=0, ddof=1).sum() * np.mean(seconds)
 
@@ -34,7 +42,10 @@ def inefficiency(pips, seconds):
 def against_millipede(name, target, goal):
     kind, frame = target["kind"].split("_")[0], as_frame(target)
     frame.to_csv(SCRATCH / "frame.csv", index=False)
-    theirs = peer("run_millipede.py", SCRATCH / "frame.csv", kind, PEER_SECONDS, PEER_SEEDS, 10)
+    try:
+        theirs = peer("run_millipede.py", SCRATCH / "frame.csv", kind, PEER_SECONDS, PEER_SEEDS, 10)
+    except subprocess.CalledProcessError:
+        return {"Problem": f"{name}: millipede fails"}
     prior = {"inclusion": {"expected": 10}} | ({"sd": 2} if kind == "logistic" else {})
     runs = [
         dm.sample({"seed": seed, "target": target | {"prior": prior}}) for seed in range(OUR_SEEDS)
@@ -71,7 +82,7 @@ def main(parts=("peer", "scale")):
             against_millipede("Linear, p = 1,000", autoregressive(500, 1000), 500),
             against_millipede("Linear, p = 5,000", autoregressive(500, 5000), 1000),
             against_millipede("Logistic, p = 200", autoregressive(1000, 200, "logistic"), 500),
-            against_millipede("Genotypes, 574 × 1,001", genotypes, np.nan),
+            against_millipede("Genotypes, without near copies", distinct(genotypes), np.nan),
             against_millipede("Riboflavin, 71 × 4,088", real("riboflavin.csv"), np.nan),
         ]
         publish("selection", rows)

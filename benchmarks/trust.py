@@ -56,8 +56,11 @@ def survives_kills(kills=20):
 
 def bookkeeping_share(target):
     """A chain as it runs, against one that is never read; plus a checkpoint every 3 seconds."""
+    initial = 1 if "lattice" in target else None
     simulation = Simulation(
-        build_job(load_config({"seed": 1, "target": target, "run": {"steps": 1}}))
+        build_job(
+            load_config({"seed": 1, "target": target, "run": {"steps": 1, "initial": initial}})
+        )
     )
     list(simulation.rounds(simulation.local_mover(ThreadPoolExecutor(2), None)))
     ensemble = simulation.ensemble

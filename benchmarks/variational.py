@@ -68,7 +68,7 @@ def against_peers(name, target):
     whole = median_of(3, lambda: command("vi", {"target": target})["wall"])
     row = {"Problem": name}
     for tool, done in runs.items():
-        short = f" ({best - done[0]['elbo']:.2g} nat short)" * (done[0]["elbo"] < best - 0.1)
+        short = f" ({best - done[0]['elbo']:.2g} nat short)" * bool(done[0]["elbo"] < best - 0.1)
         row[f"{tool}: process s, fit ms"] = f"{wholes[tool]:.1f}, {1e3 * fits[tool]:,.1f}{short}"
     return row | {
         "dmcmc: process s": whole,

@@ -13,7 +13,7 @@ from dmcmc_cli.errors import DmcmcError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dmcmc_cli.experiments.session import Status
+    from dmcmc_cli.experiments.ledger import Status
 
 INTERRUPTED = 130
 

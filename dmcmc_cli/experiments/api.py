@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dmcmc_cli.config import Config, ConfigLike, load_config
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.experiments.session import Context
+from dmcmc_cli.experiments.ledger import Context
 from dmcmc_cli.files.folder import load, read_run
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.mcmc.settings import BUDGETS
@@ -17,7 +17,7 @@ Out = str | os.PathLike[str] | None
 
 _RUNNERS = {
     "sample": ("sampling", "run_sample"),
-    "exact": ("sampling", "run_exact"),
+    "exact": ("exact", "run_exact"),
     "vi": ("fitting", "run_vi"),
     "compare": ("compare", "run_compare"),
 }
@@ -77,6 +77,11 @@ def resume_in(context: Context, overrides: list[str]) -> Result:
     if {"run.mcse", "run.ess"} & set(keys):  # Asking for a precision lifts a fixed budget.
         overrides = [*(f"run.{key}=null" for key in BUDGETS), *overrides]
     config = load_config(folder / "config.yaml", overrides)
+    steps, done = config.settings.run.steps, load(folder)
+    if steps and "chains" in done.table_names and run["status"] == "complete":
+        taken = int(done.chains["steps"].max())
+        if steps < taken:
+            raise InputError(f"run.steps: it is a total, and {taken:,} are taken. Give more.")
     for key, source in config.sources().items():
         if source.digest != run["inputs"].get(key):
             raise InputError(

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError, RunError, missing_extra
 from dmcmc_cli.experiments.api import execute
-from dmcmc_cli.experiments.session import Context, Status
+from dmcmc_cli.experiments.ledger import Context, Status
 from dmcmc_cli.files.folder import load
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.writing import replacing
 from dmcmc_cli.timing import Stopwatch
 
 if TYPE_CHECKING:
-    from dmcmc_cli.experiments.sampling import DrawStore
+    from dmcmc_cli.experiments.draw_store import DrawStore
     from dmcmc_cli.mcmc.simulation import Simulation
 
 CONNECT_SECONDS = 10

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.experiments.session import Context, Session
+from dmcmc_cli.experiments.ledger import Context, Ledger
 from dmcmc_cli.experiments.subruns import finish_group, run_or_reload
 from dmcmc_cli.files.result import Result
 
@@ -53,12 +53,13 @@ def compares_fits(config: Config) -> bool:
 
 
 def run_compare(config: Config, context: Context) -> Result:
-    session, variants = Session("compare", config, context), variants_of(config)
-    return (_compare_fits if compares_fits(config) else _compare_samplers)(session, variants)
+    ledger, variants = Ledger("compare", config, context), variants_of(config)
+    return (_compare_fits if compares_fits(config) else _compare_samplers)(ledger, variants)
 
 
-def _compare_samplers(session: Session, variants: dict[str, Config]) -> Result:
-    from dmcmc_cli.experiments.sampling import build_job, exact_if_quick, run_sample
+def _compare_samplers(ledger: Ledger, variants: dict[str, Config]) -> Result:
+    from dmcmc_cli.experiments.exact import exact_if_quick
+    from dmcmc_cli.experiments.sampling import build_job, run_sample
 
     exact: dict[str, Result | None] = {}
     for name, variant in variants.items():
@@ -68,9 +69,9 @@ def _compare_samplers(session: Session, variants: dict[str, Config]) -> Result:
         target = build_job(variant).target  # Every variant is checked before any runs.
         if (key := _target_key(variant)) not in exact:
             exact[key] = exact_if_quick(variant, target)
-    with session.open():
+    with ledger.open():
         runs = {
-            name: run_or_reload(run_sample, v, session.context.within(name))
+            name: run_or_reload(run_sample, v, ledger.context.within(name))
             for name, v in variants.items()
         }
         rows = [
@@ -79,7 +80,7 @@ def _compare_samplers(session: Session, variants: dict[str, Config]) -> Result:
         ]
         table = pd.DataFrame(rows)
         table.insert(5, "speedup", table["ess_per_second"] / table["ess_per_second"].iloc[0])
-        return finish_group(session, "compare", table, runs, _sampler_verdict(table))
+        return finish_group(ledger, "compare", table, runs, _sampler_verdict(table))
 
 
 def _changed_keys(section: Any) -> set[str]:
@@ -121,26 +122,27 @@ def _sampler_verdict(table: pd.DataFrame) -> str:
     best, first = trusted.nlargest(1, "ess_per_second").iloc[0], table["name"].iloc[0]
     lead = "" if best["name"] == first else f", {best['speedup']:.3g} times those of {first}"
     verdict = f"{best['name']} gives the most effective samples a second{lead}."
+    if slower := table.loc[table["speedup"] < 1, "name"].tolist():
+        verdict += f" Slower than {first}: {', '.join(slower)}."
     if unsure := table.loc[~table["converged"], "name"].tolist():
         verdict += f" Not converged in this budget, so their ESS is rough: {', '.join(unsure)}."
     return verdict
 
 
-def _compare_fits(session: Session, variants: dict[str, Config]) -> Result:
+def _compare_fits(ledger: Ledger, variants: dict[str, Config]) -> Result:
     from dmcmc_cli.experiments.fitting import run_vi
     from dmcmc_cli.variational.inference import method_for
 
-    rows = _shared_rows(session, variants)
+    rows = _shared_rows(ledger, variants)
     for variant in variants.values():
         method_for(variant.settings.target.kind != "python", variant.settings.vi)
 
     def fit(variant: Config, context: Context) -> Result:
         return run_vi(variant, context, variant.settings.target.posterior(rows))
 
-    with session.open():
+    with ledger.open():
         runs = {
-            name: run_or_reload(fit, v, session.context.within(name))
-            for name, v in variants.items()
+            name: run_or_reload(fit, v, ledger.context.within(name)) for name, v in variants.items()
         }
         facts = [run.run for run in runs.values()]
         evidence = np.array([fact["log_evidence"] for fact in facts])
@@ -155,10 +157,10 @@ def _compare_fits(session: Session, variants: dict[str, Config]) -> Result:
                 "seconds": [fact["seconds"]["inference"] for fact in facts],
             }
         )
-        return finish_group(session, "compare", table, runs, _fit_verdict(table, runs))
+        return finish_group(ledger, "compare", table, runs, _fit_verdict(table, runs))
 
 
-def _shared_rows(session: Session, variants: dict[str, Config]) -> Any:
+def _shared_rows(ledger: Ledger, variants: dict[str, Config]) -> Any:
     """Evidence is the probability of the data, so it compares only for the same outcomes."""
     used = {}
     for name, variant in variants.items():
@@ -177,7 +179,7 @@ def _shared_rows(session: Session, variants: dict[str, Config]) -> Any:
                 "cannot be compared. Give them the same data and response."
             )
     if any(len(rows) > len(shared) for rows, _ in used.values()):
-        session.note(
+        ledger.note(
             [f"Every model is fitted to the {len(shared):,} rows that all of them can use."]
         )
     return shared

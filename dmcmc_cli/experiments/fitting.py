@@ -4,7 +4,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.config import Config
-from dmcmc_cli.experiments.session import Context, Session, Status
+from dmcmc_cli.experiments.ledger import Context, Ledger, Status
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.timing import Stopwatch
 from dmcmc_cli.variational.inference import infer
@@ -14,18 +14,18 @@ from dmcmc_cli.variational.tables import tables
 
 
 def run_vi(config: Config, context: Context, posterior: Posterior | None = None) -> Result:
-    session, settings = Session("vi", config, context), config.settings
+    ledger, settings = Ledger("vi", config, context), config.settings
     context.show(Status("reading"))
     posterior = posterior or settings.target.posterior()
-    session.note(posterior.notes)
+    ledger.note(posterior.notes)
     rng, watch = np.random.default_rng(settings.seed), Stopwatch()
     # Large likelihoods spread their own blocks of rows over the cores, which is faster.
     with threadpool_limits(1, "blas"), reporting_to(lambda *news: context.show(Status(*news))):
         found = infer(posterior, settings.vi, rng)
         seconds, sample = watch.total, found.sample
         made = tables(posterior, found, rng) | posterior.tables()
-    with session.open():
-        return session.finish(
+    with ledger.open():
+        return ledger.finish(
             made,
             seconds,
             main_table="coefficients",

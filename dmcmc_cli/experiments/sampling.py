@@ -1,4 +1,4 @@
-"""`sample` and `exact`."""
+"""`sample`."""
 
 import math
 from collections.abc import Iterator
@@ -6,20 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.experiments.session import Context, Interrupted, Session, Status
-from dmcmc_cli.files import writing
+from dmcmc_cli.experiments.draw_store import DrawStore
+from dmcmc_cli.experiments.ledger import Context, Interrupted, Ledger, Status
 from dmcmc_cli.files.checkpoint import read_checkpoint, write_checkpoint
 from dmcmc_cli.files.folder import Folder
 from dmcmc_cli.files.result import Deferred, Result
 from dmcmc_cli.limits import cores
 from dmcmc_cli.mcmc import tables
 from dmcmc_cli.mcmc.balancing import Balancing
-from dmcmc_cli.mcmc.enumeration import enumerate_target, is_enumerable, require_enumerable
-from dmcmc_cli.mcmc.logbook import Album
 from dmcmc_cli.mcmc.plan import Job
 from dmcmc_cli.mcmc.settings import BALANCINGS
 from dmcmc_cli.mcmc.simulation import Simulation
@@ -27,7 +23,6 @@ from dmcmc_cli.mcmc.target import Target
 from dmcmc_cli.timing import Stopwatch
 
 MOST_COORDINATES = 100  # in draws, by default
-MOMENT = 1e9  # nanoseconds of declared cost, within which an exact answer is thrown in
 CHECKPOINT_SECONDS = 3.0
 REMOTE_SECONDS = 0.7  # of a round on a cluster, where each has a cost
 CHECKPOINT_SHARE = 0.03  # of the time, at most
@@ -50,49 +45,12 @@ def build_job(config: Config) -> Job:
     return Job(target, settings.sampler, settings.run, balancing, settings.seed, keep_states)
 
 
-class DrawStore:
-    """Draws that a chain has no more room for: on disk if there is a folder, or else in memory."""
-
-    def __init__(self, job: Job, folder: Folder | None) -> None:
-        self.job, self.folder = job, folder
-        self.frames: dict[tuple[int, int], pd.DataFrame] = {}
-
-    def spill(self, chain: int, album: Album) -> None:
-        self.keep(chain, int(album.pages.spilled), tables.draws(self.job, chain, album))
-
-    def keep(self, chain: int, number: int, frame: pd.DataFrame) -> None:
-        if self.folder:
-            self.folder.kinds["draws"] = writing.column_kinds(frame)
-            writing.write_table(self.folder.part(chain, number), frame)
-        else:
-            self.frames[chain, number] = frame
-
-    def table(self, albums: list[Album]) -> Deferred:
-        parts = [(c, n) for c, album in enumerate(albums) for n in range(album.pages.spilled + 1)]
-        if self.folder is None or len(parts) == len(albums):
-            return partial(self._in_memory, albums, parts)
-        for chain, album in enumerate(albums):
-            self.spill(chain, album)
-        path = self.folder.path / f"draws{self.folder.suffix}"
-        writing.join_tables(path, [self.folder.part(*part) for part in parts])
-        return partial(writing.read_own_table, path, self.folder.kinds["draws"])
-
-    def _in_memory(self, albums: list[Album], parts: list[tuple[int, int]]) -> pd.DataFrame:
-        frames = [
-            self.frames.pop(part)
-            if part in self.frames
-            else tables.draws(self.job, part[0], albums[part[0]])
-            for part in parts
-        ]
-        return pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
-
-
 def run_sample(config: Config, context: Context) -> Result:
-    session = Session("sample", config, context)
+    ledger = Ledger("sample", config, context)
     context.show(Status("reading"))
-    job, folder = build_job(config), session.folder
-    session.note(job.target.notes)
-    with context.cluster(job.run.scheduler) as client, session.open():
+    job, folder = build_job(config), ledger.folder
+    ledger.note(job.target.notes)
+    with context.cluster(job.run.scheduler) as client, ledger.open():
         context.show(Status("starting"))
         simulation, store = _started(job, folder), DrawStore(job, folder)
         with context.deferring_interrupts(), ThreadPoolExecutor(_workers(job)) as threads:
@@ -103,8 +61,8 @@ def run_sample(config: Config, context: Context) -> Result:
                 rounds = simulation.rounds(
                     RemoteChains(client, config, simulation, store), REMOTE_SECONDS
                 )
-            _run(simulation, rounds, session)
-        result = _finish(simulation, store, session)
+            _run(simulation, rounds, ledger)
+        result = _finish(simulation, store, ledger)
     if context.stop.is_set():
         raise Interrupted(result)
     return result
@@ -129,8 +87,8 @@ def _workers(job: Job) -> int:
     return 1 if job.target.plain else job.run.workers or cores()
 
 
-def _run(simulation: Simulation, rounds: Iterator[None], session: Session) -> None:
-    folder, context = session.folder, session.context
+def _run(simulation: Simulation, rounds: Iterator[None], ledger: Ledger) -> None:
+    folder, context = ledger.folder, ledger.context
     since_saved, interval = Stopwatch(), CHECKPOINT_SECONDS
     for _ in rounds:
         if context.watcher:
@@ -162,7 +120,7 @@ def _status(simulation: Simulation) -> Status:
     )
 
 
-def _finish(simulation: Simulation, store: DrawStore, session: Session) -> Result:
+def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     job, ensemble, progress, watch = (
         simulation.job,
         simulation.ensemble,
@@ -198,40 +156,9 @@ def _finish(simulation: Simulation, store: DrawStore, session: Session) -> Resul
         )
     if evidence := ensemble.log_evidence():
         facts["log_evidence"], facts["log_evidence_mcse"] = evidence
-    if session.context.stop.is_set():
+    if ledger.context.stop.is_set():
         facts["status"] = "interrupted"
     else:
         facts |= target.facts(findings)
-    session.note(target.notes)
-    return session.finish(made, inference, main_table=target.main_table, **facts)
-
-
-def run_exact(config: Config, context: Context) -> Result:
-    session, target = Session("exact", config, context), build_target(config)
-    require_enumerable(target)
-    session.note(target.notes)
-    context.show(Status("enumerating"))
-    watch = Stopwatch()
-    found = enumerate_target(target)
-    made = {
-        "summary": tables.exact_summary(target, found),
-        **target.tables(found.findings),
-        "best": tables.best(target, found.best),
-    }
-    with session.open():
-        return session.finish(
-            made,
-            watch.working,
-            main_table=target.main_table,
-            method="exact",
-            converged=True,
-            verdict=f"Enumerated every state. The log evidence is {found.log_evidence:.6f}.",
-            log_evidence=float(found.log_evidence),
-            log_evidence_mcse=float(found.log_evidence_mcse),
-            best_log_target=float(found.best_log_target),
-        )
-
-
-def exact_if_quick(config: Config, target: Target) -> Result | None:
-    most = min(MOMENT / target.enumeration_cost(), target.most_enumerable)
-    return run_exact(config, Context()) if most >= 1 and is_enumerable(target, most) else None
+    ledger.note(target.notes)
+    return ledger.finish(made, inference, main_table=target.main_table, **facts)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from dmcmc_cli.config import Config
-from dmcmc_cli.experiments.session import Context, Session
+from dmcmc_cli.experiments.ledger import Context, Ledger
 from dmcmc_cli.files.folder import load, read_run
 from dmcmc_cli.files.result import Result
 
@@ -28,10 +28,10 @@ def run_or_reload(runner: Runner, config: Config, context: Context) -> Result:
 
 
 def finish_group(
-    session: Session, name: str, table: pd.DataFrame, runs: dict[str, Result], verdict: str
+    ledger: Ledger, name: str, table: pd.DataFrame, runs: dict[str, Result], verdict: str
 ) -> Result:
     facts = [run.run for run in runs.values()]
-    result = session.finish(
+    result = ledger.finish(
         {name: table},
         sum(fact["seconds"]["inference"] for fact in facts),
         main_table=name,

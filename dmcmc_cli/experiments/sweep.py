@@ -14,7 +14,7 @@ import pandas as pd
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.experiments.api import execute
-from dmcmc_cli.experiments.session import Context, Session
+from dmcmc_cli.experiments.ledger import Context, Ledger
 from dmcmc_cli.experiments.subruns import finish_group, finished, run_or_reload
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source
@@ -45,14 +45,14 @@ def cells_of(config: Config) -> list[Cell]:
 
 
 def run_sweep(command: str, config: Config, context: Context) -> Result:
-    session, cells = Session(command, config, context), cells_of(config)
+    ledger, cells = Ledger(command, config, context), cells_of(config)
     for cell in cells:  # Every cell's inputs are checked before any runs.
         _check_inputs(command, cell.config)
-    with context.cluster(config.settings.run.scheduler) as client, session.open():
+    with context.cluster(config.settings.run.scheduler) as client, ledger.open():
         results = (
             _on_cluster(client, command, cells, context)
             if client
-            else _run_cells(command, cells, session)
+            else _run_cells(command, cells, ledger)
         )
         runs = dict(zip((cell.name for cell in cells), results))
         main = next(iter(runs.values())).run["main_table"]
@@ -62,8 +62,8 @@ def run_sweep(command: str, config: Config, context: Context) -> Result:
         if unsure:
             verdict = f"Not converged in {len(unsure)} of {len(cells)} cells. In {unsure[0]}: "
             verdict += runs[unsure[0]].run["verdict"]
-        session.run["sweep"] = list(cells[0].values)
-        return finish_group(session, main, table, runs, verdict)
+        ledger.run["sweep"] = list(cells[0].values)
+        return finish_group(ledger, main, table, runs, verdict)
 
 
 def _check_inputs(command: str, config: Config) -> None:
@@ -77,9 +77,9 @@ def _check_inputs(command: str, config: Config) -> None:
         build_job(config)
 
 
-def _run_cells(command: str, cells: list[Cell], session: Session) -> Iterator[Result]:
+def _run_cells(command: str, cells: list[Cell], ledger: Ledger) -> Iterator[Result]:
     """Cells share the cores only where one alone would leave some idle, and none is timed."""
-    run, context = session.config.settings.run, session.context
+    run, context = ledger.config.settings.run, ledger.context
     at_once = (
         (run.workers or cores()) // run.chains if command == "sample" and not run.seconds else 1
     )

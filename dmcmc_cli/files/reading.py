@@ -96,9 +96,8 @@ def _from_workbook(source: Source, layout: Layout) -> Table:
         with source.open() as stream:
             book = CalamineWorkbook.from_filelike(stream)
         names = _sheet_names(book.sheet_names, layout.sheet, source.name)
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names
-        }
+        loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        sheets = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in loaded}
     except CalamineError as error:
         raise InputError(f"{source.name}: it cannot be read as a workbook ({error}).") from None
     wanted = {folded(name) for name in layout.expected}

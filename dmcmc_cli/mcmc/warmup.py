@@ -70,16 +70,17 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
     disagreement = _disagreement(job, moments, findings, chains)
     out_of_patience = effort.work > PATIENCE
 
+    limit = MOST_WORK_FOR_FIXED_BUDGET if job.run.is_fixed else MOST_WORK
     if job.sampler.tempering == "auto" and not plan.tempered and _is_stuck(ensemble, effort):
-        if disagreement.apart:
-            method = first_decision(job).plan.method
-            return _afresh(job, _with_ladder(job, _with_method(job, plan, method)), effort)
+        hot = _with_ladder(job, first_decision(job).plan)
+        first_epoch = job.step_cost(hot) * _first_steps(job, hot) * job.run.chains * FIRST_RUNGS
+        if disagreement.apart and 1e-9 * first_epoch < limit / 4:  # A ladder takes several to tune.
+            return _afresh(job, hot, effort)
     elif _jumps_would_pay(ensemble):
         plan = _with_method(job, plan, "rejection_free")
         return Decision(plan, None, chains, _first_steps(job, plan))
 
-    limit = MOST_WORK_FOR_FIXED_BUDGET if job.run.is_fixed else MOST_WORK
-    if effort.work > limit and effort.epochs > 2 + 2 * plan.tempered:
+    if effort.work > limit * (1 if effort.epochs > 2 + 2 * plan.tempered else 3):
         return None
     better, settled = _retuned(ensemble)
     tuning = job.target.retuned([chain.walk for chain in ensemble.chains], findings)
@@ -117,7 +118,8 @@ def _jumps_would_pay(ensemble: Ensemble) -> bool:
     if job.sampler.method != "auto" or plan.method != "scan" or plan.tempered:
         return False
     jump = sampler_class("rejection_free").step_cost(job.target.costs)
-    return ensemble.acceptance * jump < 0.7 * job.step_cost(plan)
+    # A flip in a scan is worth two or three jumps, which undo each other more often.
+    return 3 * ensemble.acceptance * jump < job.step_cost(plan)
 
 
 def _afresh(job: Job, plan: Plan, effort: Effort) -> Decision:

@@ -65,7 +65,8 @@ def _exact_answer(result: Result) -> Result | None:
             and digests == result.run["inputs"]
             and size < 2000
         ):
-            from dmcmc_cli.experiments.sampling import build_target, exact_if_quick
+            from dmcmc_cli.experiments.exact import exact_if_quick
+            from dmcmc_cli.experiments.sampling import build_target
 
             return exact_if_quick(config, build_target(config))
     return None

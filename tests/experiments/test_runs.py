@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    ROOT,
     SMALL_GAUSSIAN,
     config,
     dmcmc,
@@ -136,6 +137,8 @@ def test_a_folder_that_holds_anything_is_never_overwritten():
 def test_resume_refuses_changed_data_a_changed_model_and_a_busy_folder():
     linear_data().to_csv("d.csv", index=False)
     dm.sample(config(regression("d.csv"), steps=100), "out")
+    with pytest.raises(dm.InputError, match="it is a total"):
+        dm.resume("out", ["run.steps=50"])
     with pytest.raises(dm.InputError, match="cannot change"):
         dm.resume("out", ["target.prior.g=3"])
     with Folder(Path("out")).locked():
@@ -174,6 +177,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(monkeypatch):
         outcome = dmcmc("resume", "out", "--set", "run.steps=2000")
     assert outcome.exit_code == 1
     assert "No space left" in outcome.stderr
+    assert list(dm.load("out").chains["steps"]) == [1000] * 4
     assert_same_tables(dm.resume("out"), dm.sample(config(SMALL_GAUSSIAN, "informed", steps=2000)))
 
 
@@ -195,6 +199,13 @@ def test_a_run_ended_by_a_signal_resumes_to_the_same_draws(number):
     steps = int(saved["chains"][0][".clock"]["steps"]) + 1000
     unbroken = dm.sample(config(SMALL_GAUSSIAN, "informed", chains=1, steps=steps))
     assert_same_tables(dm.resume("out", [f"run.steps={steps}"]), unbroken)
+
+
+def test_a_folder_of_format_1_opens_whole():
+    result = dm.load(ROOT / "tests" / "files" / "format-1")
+    assert result.table_names == ["summary", "marginals", "chains", "draws", "best"]
+    assert all(len(result.table(name)) for name in result.table_names)
+    assert result.summary["mean"][0] == pytest.approx(result.draws["x"].mean())
 
 
 def test_exact_refuses_a_large_target_at_once():

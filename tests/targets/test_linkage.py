@@ -11,8 +11,8 @@ import dmcmc_cli as dm
 from dmcmc_cli.arrays import frozen
 from dmcmc_cli.config import load_config
 from dmcmc_cli.experiments.api import execute
-from dmcmc_cli.experiments.session import Context, Interrupted
-from dmcmc_cli.targets.linkage import candidates, target, tiles
+from dmcmc_cli.experiments.ledger import Context, Interrupted
+from dmcmc_cli.targets.linkage import build, candidates, target, tiles
 from dmcmc_cli.targets.linkage.fields import Field
 from dmcmc_cli.targets.linkage.models import GIVEN_WEIGHTS, MatchingPrior
 
@@ -44,12 +44,10 @@ def _list_every_pair(monkeypatch):
 
 def with_weights(monkeypatch, weights):
     """Replace the model by given link weights."""
-    weights, real = np.array(weights, float), target._pairs
+    weights, real = np.array(weights, float), build._pairs
     with np.errstate(divide="ignore"):
         fixed = frozen(np.log(weights).ravel())
-    monkeypatch.setattr(
-        target, "_pairs", lambda *args: real(*args)._replace(fixed=fixed.clip(-700))
-    )
+    monkeypatch.setattr(build, "_pairs", lambda *args: real(*args)._replace(fixed=fixed.clip(-700)))
     prior = MatchingPrior.of(GIVEN_WEIGHTS, *weights.shape)
     monkeypatch.setattr(MatchingPrior, "of", lambda *args: prior)
     left, right = (pd.DataFrame({"a": ["x"] * n}) for n in weights.shape)

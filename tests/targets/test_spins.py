@@ -216,3 +216,12 @@ def test_a_pairwise_binary_network_is_the_product_of_its_factors():
     assert result.log_evidence == pytest.approx(np.log(mass.sum()))
     ones = [mass.take(1, axis).sum() / mass.sum() for axis in range(3)]
     np.testing.assert_allclose(result.marginals["probability"][1::2], ones)
+
+
+def test_a_small_budget_does_not_wait_for_a_ladder_that_it_cannot_afford():
+    field = np.random.default_rng(0).uniform(-1, 1, (256, 256))
+    result = dm.sample(
+        config({"kind": "ising", "lattice": [256, 256], "field": field}, steps=10**6)
+    )
+    assert not result.converged
+    assert "temperatures" not in result.run

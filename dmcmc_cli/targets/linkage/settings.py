@@ -71,6 +71,6 @@ class LinkageSettings(TargetSettings):
         return self
 
     def build(self, neighborhood: NeighborhoodSettings) -> "Target":
-        from dmcmc_cli.targets.linkage.target import build_linkage
+        from dmcmc_cli.targets.linkage.build import build_linkage
 
         return build_linkage(self)

@@ -12,16 +12,10 @@ from scipy.special import gammaln
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.mcmc.neighborhoods import Graph
 from dmcmc_cli.mcmc.target import Costs, Findings, Target
 from dmcmc_cli.mcmc.walk import Position
-from dmcmc_cli.targets.linkage import candidates as pruning
-from dmcmc_cli.targets.linkage import models
-from dmcmc_cli.targets.linkage.candidates import Candidates
-from dmcmc_cli.targets.linkage.fields import Records, read_records
+from dmcmc_cli.targets.linkage.fields import Records
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
-from dmcmc_cli.targets.linkage.settings import LinkageSettings
-from dmcmc_cli.targets.linkage.tiles import Scorer, Tiling
 from dmcmc_cli.targets.linkage.walk import NONE, Focus, LinkWalk, Pairs, Totals
 
 LEAST_LISTED = 0.01
@@ -35,64 +29,6 @@ class Pruning:
     n_pairs: int  # before it
     # From the links' count, each level's log(a / u), and each record's chance of being unlinked:
     bound: Callable[[float, Floats, tuple[Floats, Floats]], float]
-
-
-def build_linkage(settings: LinkageSettings) -> "Linkage":
-    records = read_records(settings)
-    tiling, sizes = Tiling(records), (len(records.left_ids), len(records.right_ids))
-    learnt = records.fields if settings.model == "comparison" else []
-    distortion = settings.distortion or models.DISTORTION
-    known = [models.by_frequency(field, distortion) for field in records.fields[len(learnt) :]]
-    known += [models.by_frequency(field, 0.0) for field in records.blocking]
-    totals = pruning.level_totals(tiling, [field.n_levels for field in learnt])
-    starts = np.cumsum([0, *map(len, totals)])
-    agreement = Agreement(frozen(starts, np.int64), frozen(np.concatenate([[], *totals])))
-    prior = MatchingPrior.of(
-        models.COMPARISON if settings.model == "comparison" else models.HIT_MISS, *sizes
-    )
-    if not tiling.n_pairs:
-        raise InputError(
-            "target.block_on: no two records agree on these fields. Check their coding."
-        )
-
-    scorers = [*map(models.guessed, totals), *known]
-    bests = pruning.best_scores(tiling, scorers, sizes)
-    even = prior.typical_log_odds(min(sizes) / 2)
-    likely = min(int((best + even > 0).sum()) for best in bests)
-    log_odds = prior.typical_log_odds(np.clip(likely, 0.1 * min(sizes), 0.9 * min(sizes)))
-    kept = pruning.select(tiling, scorers, bests, log_odds)
-
-    def bound(links: float, log_ratios: Floats, free: tuple[Floats, Floats]) -> float:
-        fitted = [models.by_level(log_ratios[a:b]) for a, b in pairwise(starts)]
-        return pruning.pruned_links(
-            tiling, kept, fitted + known, prior.typical_log_odds(links), free
-        )
-
-    pairs = _pairs(kept, records, agreement, known)
-    return Linkage(
-        records, pairs, kept.log_weights, prior, agreement, Pruning(tiling.n_pairs, bound)
-    )
-
-
-def _pairs(kept: Candidates, records: Records, agreement: Agreement, known: list[Scorer]) -> Pairs:
-    n_learnt, fixed = len(agreement.starts) - 1, np.zeros(len(kept.left))
-    others = (records.fields + records.blocking)[n_learnt:]
-    for field, levels, score in zip(others, kept.levels.T[n_learnt:], known):
-        fixed += score(levels[:, None], field.left[kept.left])[:, 0]
-    patterns = np.zeros(len(fixed), np.int64)
-    for levels in kept.levels.T[:n_learnt]:
-        patterns = pd.factorize(8 * patterns + levels)[0]
-    distinct = kept.levels[np.unique(patterns, return_index=True)[1], :n_learnt].astype(np.int64)
-    places = np.where(distinct < np.diff(agreement.starts), distinct + agreement.starts[:-1], NONE)
-    order = np.argsort(kept.right, kind="stable")
-    return Pairs(
-        lefts=frozen(kept.left, np.int32),
-        by_left=Graph.of_sorted_edges(kept.left, kept.right, len(records.left_ids)),
-        by_right=Graph.of_sorted_edges(kept.right[order], order, len(records.right_ids)),
-        fixed=frozen(fixed),
-        patterns=frozen(patterns, np.int32),
-        levels=frozen(places, np.int32),
-    )
 
 
 class Linkage(Target):

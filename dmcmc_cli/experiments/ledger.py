@@ -13,7 +13,7 @@ from dmcmc_cli import __version__
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import DmcmcError, InputError
 from dmcmc_cli.files import writing, yaml_text
-from dmcmc_cli.files.folder import FORMAT, Folder
+from dmcmc_cli.files.folder import FORMAT, Folder, read_run
 from dmcmc_cli.files.result import Deferred, Result
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.timing import Stopwatch, is_compiling
@@ -86,7 +86,7 @@ class Context:
                 signal.signal(number, handler)
 
 
-class Session:
+class Ledger:
     """Make one before the inputs are read, and `open` it once they have proved good."""
 
     def __init__(self, command: str, config: Config, context: Context) -> None:
@@ -94,6 +94,7 @@ class Session:
         self.folder = Folder(context.out, config.settings.output.format) if context.out else None
         if self.folder and not context.resuming:
             self.folder.require_empty()
+        self._earlier: dict[str, Any] = {}
         self.run: dict[str, Any] = {
             "format": FORMAT,
             "version": __version__,
@@ -124,7 +125,7 @@ class Session:
                     failed = isinstance(error, DmcmcError)
                     ending = {"status": "failed", "verdict": str(error)} if failed else {}
                     with suppress(DmcmcError):
-                        self.folder.write_run(self.run | {"status": "interrupted"} | ending)
+                        self.folder.write_run(self._interim() | {"status": "interrupted"} | ending)
                 if isinstance(error, InputError):  # Found too late to be refused.
                     error.exit_code = 1
                 raise
@@ -136,7 +137,13 @@ class Session:
         self.run["table_format"] = self.config.settings.output.format
         settings = self.config.as_plain(lambda key, source: _place(folder, key, source))
         writing.write_text(folder.path / "config.yaml", yaml_text.dump(settings))
-        folder.write_run(self.run)
+        if self.context.resuming and (folder.path / "run.json").exists():
+            self._earlier = read_run(folder.path)
+        folder.write_run(self._interim())
+
+    def _interim(self) -> dict[str, Any]:
+        """While a run is extended, its earlier tables stay readable."""
+        return self._earlier | self.run
 
     def finish(self, tables: dict[str, Deferred], inference: float, **facts: Any) -> Result:
         """Write what is not yet in the folder. `run.json` goes last, and vouches for the rest."""
