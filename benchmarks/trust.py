@@ -50,7 +50,8 @@ def survives_kills(kills=20):
         time.sleep(rng.uniform(0.5, 5.5))
         process.kill()
         landed += process.wait() == -signal.SIGKILL
-    same = dm.resume(out).draws.equals(dm.load(unbroken["out"]).draws)
+    dm.resume(out)
+    same = (out / "draws.csv").read_bytes() == (unbroken["out"] / "draws.csv").read_bytes()
     return f"{'yes' if same else 'no'}, after {landed} kills"
 
 
