@@ -16,7 +16,8 @@ import yaml
 ROOT = Path(__file__).parents[1]
 DMCMC = [str(Path(sys.executable).with_name("dmcmc"))]
 PEER_PYTHON = os.environ.get("DMCMC_PEER_PYTHON", str(ROOT / ".peers" / "bin" / "python"))
-SCRATCH = Path(tempfile.mkdtemp(prefix="dmcmc-benchmark-"))
+_scratch = tempfile.TemporaryDirectory(prefix="dmcmc-benchmark-")
+SCRATCH = Path(_scratch.name)
 
 
 def public(name):
@@ -56,6 +57,13 @@ def command(verb, config, *options):
 def _peak_megabytes(pid):
     found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) / 1000 if found else 0.0
+
+
+def run_parts(*parts):
+    """Those named on the command line, or all."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
 
 
 def median_of(repeats, measure):

@@ -1,10 +1,8 @@
 """Record linkage beside Splink, on a real survey, and at scale."""
 
-import sys
-
 import numpy as np
 import pandas as pd
-from common import SCRATCH, command, peer, public, publish
+from common import SCRATCH, command, peer, public, publish, run_parts
 
 import dmcmc_cli as dm
 
@@ -27,22 +25,23 @@ def saved(left, right, **keys):
     return {"kind": "record_linkage", "id": "rec_id", "fields": FIELDS} | paths | keys
 
 
-def measured(name, target, n_true, splink=False):
-    run = command("sample", {"seed": 1, "target": target})
+def measured(name, target, n_true, seeds=3):
+    runs = [command("sample", {"seed": seed, "target": target}) for seed in range(seeds)]
+    run = max(runs, key=lambda run: run["wall"])
     links = dm.load(run["out"]).links
     row = {
         "Problem": name,
-        "Converged": run["converged"],
+        "Converged": all(run["converged"] for run in runs),
         "Seconds": run["wall"],
         "Peak MB": run["megabytes"],
+        "Bound on pruned links": run["pruned_links_bound"],
+        "F1": f1(*(links.loc[links["linked"], side] for side in ("left", "right")), n_true),
     }
-    row["F1"] = f1(*(links.loc[links["linked"], side] for side in ("left", "right")), n_true)
-    row["Splink's F1"] = np.nan
-    if splink:
-        row["Splink's F1"] = f1(
-            *zip(*peer("run_splink.py", target["left"], target["right"])["pairs"]), n_true
-        )
-    row["Bound on pruned links"] = run["pruned_links_bound"]
+    if "block_on" not in target:
+        files = target["left"], target["right"]
+        found = [peer("run_splink.py", names, *files) for names in ("apart", "together")]
+        best = max((f1(*zip(*one["pairs"]), n_true), one["process"]) for one in found)
+        row["Splink's F1"], row["its seconds"] = best
     return row, links.assign(true=entity(links["left"]) == entity(links["right"]))
 
 
@@ -66,47 +65,41 @@ def survey(**keys):
     )
 
 
-def main(parts=("files", "compare")):
-    left, right = (pd.read_csv(public(f"febrl4{s}.csv"), dtype=str) for s in "ab")
-    left, right = (
-        frame.iloc[np.argsort(entity(frame["rec_id"]).astype(int))] for frame in (left, right)
-    )
-    if "files" in parts:
-        dm.sample({"target": saved(left[:500], right[:500])})  # Compiles.
-        whole = measured("FEBRL 4", saved(left, right), 5000, splink=True)[0]
-        half, links = measured(
-            "FEBRL 4, half unmatched", saved(left[:3333], right[1667:]), 1666, splink=True
-        )
-        bins = links.groupby(
-            pd.cut(links["probability"], [0, 0.1, 0.5, 0.9, 0.99, 1.01]).astype(str)
-        )
-        columns = {
-            "Pairs": ("true", "size"),
-            "Expected true": ("probability", "sum"),
-            "True": ("true", "sum"),
+def files():
+    left, right = (pd.read_csv(public(f"febrl4{side}.csv"), dtype=str) for side in "ab")
+    left, right = (f.iloc[np.argsort(entity(f["rec_id"]).astype(int))] for f in (left, right))
+    dm.sample({"target": saved(left[:500], right[:500])})  # Compiles.
+    whole, _ = measured("FEBRL 4", saved(left, right), 5000)
+    half, links = measured("FEBRL 4, half unmatched", saved(left[:3333], right[1667:]), 1666)
+    bins = links.groupby(pd.cut(links["probability"], [0, 0.1, 0.5, 0.9, 0.99, 1]).astype(str))
+    columns = {
+        "Pairs": ("true", "size"),
+        "Expected true": ("probability", "sum"),
+        "True": ("true", "sum"),
+    }
+    publish("calibration", bins.agg(**columns).rename_axis("Probability").reset_index())
+    italy, _ = measured("Italian survey, 20 regions", survey(block_on=["IREG"]), 7453)
+    blocked = saved(*population(left, right), block_on=["district"])
+    large, _ = measured("100,000 records, 100 blocks", blocked, 50_000, seeds=1)
+    publish("linkage", [whole, half, italy, large])
+
+
+def compare():
+    frames = (pd.read_csv(survey()[side], dtype=str) for side in ("left", "right"))
+    region = saved(*(f[f["IREG"] == "3"] for f in frames), id="id", model="hit_miss", fields=SURVEY)
+    variants = [
+        {
+            "name": f"{method}, {pairs}",
+            "target": {"prune": prune},
+            "sampler": {"method": method},
+            "run": {"seconds": 3 if prune else seconds},
         }
-        publish("calibration", bins.agg(**columns).rename_axis("Probability").reset_index())
-        italy = measured("Italian survey, 20 regions", survey(block_on=["IREG"]), 7453)[0]
-        large = measured(
-            "100,000 records, 100 blocks",
-            saved(*population(left, right), block_on=["district"]),
-            50_000,
-        )
-        publish("linkage", [whole, half, italy, large[0]])
-    if "compare" in parts:
-        frames = (pd.read_csv(survey()[side], dtype=str) for side in ("left", "right"))
-        region = saved(
-            *(frame[frame["IREG"] == "3"] for frame in frames),
-            id="id",
-            model="hit_miss",
-            fields=SURVEY,
-        )
-        table = dm.compare({"seed": 1, "target": region}).compare
-        publish(
-            "linkage-compare",
-            table[["name", "acceptance_rate", "steps_per_second", "ess_per_second", "speedup"]],
-        )
+        for pairs, prune in (("every pair", 0), ("pruned", 0.001))
+        for method, seconds in (("naive", 45), ("informed", 15), ("auto", 10))
+    ]
+    table = dm.load(command("compare", {"seed": 1, "target": region, "compare": variants})["out"])
+    publish("linkage-compare", table.compare.drop(columns="ess_per_step"))
 
 
 if __name__ == "__main__":
-    main(*filter(None, [sys.argv[1:]]))
+    run_parts(files, compare)

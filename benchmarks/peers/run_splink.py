@@ -1,4 +1,4 @@
-"""Usage: LEFT RIGHT. Prints the pairs that Splink, trained by EM, puts above one half."""
+"""Usage: apart|together LEFT RIGHT. Prints the pairs that Splink puts above one half."""
 
 import json
 import sys
@@ -10,13 +10,15 @@ from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 
 start, database = time.perf_counter(), DuckDBAPI()
 fields = ["given_name", "surname", "date_of_birth", "state"]
-frames = [pd.read_csv(path, dtype=str)[["rec_id", *fields]].astype(object) for path in sys.argv[1:]]
+frames = [pd.read_csv(path, dtype=str)[["rec_id", *fields]].astype(object) for path in sys.argv[2:]]
+names = [compare.NameComparison(field) for field in fields[:2]]
+if sys.argv[1] == "together":  # This has a level for exchanged names.
+    names = [compare.ForenameSurnameComparison(*fields[:2])]
 settings = SettingsCreator(
     link_type="link_only",
     unique_id_column_name="rec_id",
     comparisons=[
-        compare.NameComparison("given_name"),
-        compare.NameComparison("surname"),
+        *names,
         compare.DamerauLevenshteinAtThresholds("date_of_birth", [1, 2]),
         compare.ExactMatch("state").configure(term_frequency_adjustments=True),
     ],

@@ -9,9 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.compiled.structs import compiled_as, inline, outline
@@ -38,23 +35,6 @@ def _cubic(c: tuple[float, ...], x: float) -> float:
 def signed(index: Any) -> int:
     """A full-width index. Compiled code keeps a narrow one narrow, even through `int`."""
     return int(index)
-
-
-@intrinsic
-def _prefetch(context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, word = builder.inttoptr(args[0], ir.IntType(8).as_pointer()), ir.IntType(32)
-        prototype = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=prototype)
-        builder.call(function, [pointer, word(0), word(3), word(1)])  # to read, and keep, data
-        return context.get_dummy_value()
-
-    return types.none(address), generate
-
-
-@compiled_as(lambda array, index: _prefetch(np.int64(array.ctypes.data) + index * array.itemsize))
-def prefetch(array: Array, index: int) -> None:
-    """Start loading an element into the cache."""
 
 
 def _polynomial_exp(x: float) -> float:

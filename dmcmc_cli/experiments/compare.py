@@ -120,7 +120,8 @@ def _sampler_verdict(table: pd.DataFrame) -> str:
     if trusted["ess_per_second"].isna().all():
         return "No sampler has a measurable ESS, so none can be called faster."
     best, first = trusted.nlargest(1, "ess_per_second").iloc[0], table["name"].iloc[0]
-    lead = "" if best["name"] == first else f", {best['speedup']:.3g} times those of {first}"
+    times = f"{best['speedup']:{',.0f' if best['speedup'] >= 100 else '.3g'}}"
+    lead = "" if best["name"] == first else f", {times} times those of {first}"
     verdict = f"{best['name']} gives the most effective samples a second{lead}."
     if slower := table.loc[table["speedup"] < 1, "name"].tolist():
         verdict += f" Slower than {first}: {', '.join(slower)}."

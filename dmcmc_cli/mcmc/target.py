@@ -165,7 +165,7 @@ class Target(ABC):
         return None
 
     def refocused(self, findings: Findings) -> dict[str, Array] | None:
-        """The same, for a tuning that changes the walk's own proposal. Only `auto` asks."""
+        """The same, for a tuning that serves the walk's own `sweep`. Only `scan` asks."""
         return None
 
 

@@ -21,7 +21,7 @@ EVERY_MOVE = -1
 class Ability(Enum):
     """What some walks offer and some samplers need. Each value completes "… needs"."""
 
-    SITES = "moves that belong to fixed sites, as those of step, flip, category and swap do"
+    SITES = "moves that belong to fixed sites, as those of step, flip, category, swap and link do"
     SELF_INVERSE = "moves that undo themselves, as those of flip and swap do"
     BITS = "a vector of bits with the flip neighborhood"
     ANY_KERNEL = "a target whose likelihood is sampled directly; this one needs a reversible method"

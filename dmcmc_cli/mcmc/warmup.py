@@ -84,7 +84,7 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
         return None
     better, settled = _retuned(ensemble)
     tuning = job.target.retuned([chain.walk for chain in ensemble.chains], findings)
-    if tuning is None and job.sampler.method == "auto":
+    if tuning is None and plan.method == "scan":
         tuning = job.target.refocused(findings)
     if settled and tuning is None and not disagreement.unsure and work >= job.target.least_warmup():
         return None
@@ -115,7 +115,8 @@ def _is_stuck(ensemble: Ensemble, effort: Effort) -> bool:
 
 def _jumps_would_pay(ensemble: Ensemble) -> bool:
     job, plan = ensemble.job, ensemble.plan
-    if job.sampler.method != "auto" or plan.method != "scan" or plan.tempered:
+    undecided = job.sampler.method == "auto" and not job.target.preferred_method
+    if not undecided or plan.method != "scan" or plan.tempered:
         return False
     jump = sampler_class("rejection_free").step_cost(job.target.costs)
     # A flip in a scan is worth two or three jumps, which undo each other more often.

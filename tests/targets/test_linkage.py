@@ -9,10 +9,13 @@ from scipy import integrate, special
 
 import dmcmc_cli as dm
 from dmcmc_cli.arrays import frozen
+from dmcmc_cli.compiled.snapshots import as_plain
 from dmcmc_cli.config import load_config
 from dmcmc_cli.experiments.api import execute
 from dmcmc_cli.experiments.ledger import Context, Interrupted
-from dmcmc_cli.targets.linkage import build, candidates, target, tiles
+from dmcmc_cli.experiments.sampling import build_target
+from dmcmc_cli.targets.linkage import build, candidates, paths, target, tiles
+from dmcmc_cli.targets.linkage.beliefs import Beliefs
 from dmcmc_cli.targets.linkage.fields import Field
 from dmcmc_cli.targets.linkage.models import GIVEN_WEIGHTS, MatchingPrior
 
@@ -122,6 +125,68 @@ def test_both_models_match_enumeration(keys, mass):
     assert_within_error(*chances(dm.sample(settings), (3, 4)), totals.ravel() / whole)
 
 
+class Script:
+    """Stands in for a random stream. It answers 0 once its script runs out, and notes the forks."""
+
+    def __init__(self, answers):
+        self.answers, self.sizes = list(answers), []
+
+    def below(self, n):
+        self.sizes.append(n)
+        return (self.answers + [0] * len(self.sizes))[len(self.sizes) - 1]
+
+
+def path_flows(walk, start):
+    """π(x) P(x, y) for one visit to a record, by trying every answer of the random stream."""
+    path, links = walk.path, walk.left_links[walk.left_links >= 0]
+    mass = np.exp(walk.log_weight(links) + path.guide.log_unrest(start, walk.left_links[start]))
+    flows, scripts = Counter(), [[]]
+    while scripts:
+        rng = Script(scripts.pop())
+        log_ratio = path.propose(start, walk.left_links, walk.right_links, rng)
+        for i in range(len(rng.answers), len(rng.sizes)):
+            taken = rng.answers + [0] * (i - len(rng.answers))
+            scripts += [[*taken, answer] for answer in range(1, rng.sizes[i])]
+        made, broken = path.made[: path.tally.n_made], path.broken[: path.tally.n_broken]
+        if log_ratio > -np.inf:
+            log_ratio += walk.log_weight(made) - walk.log_weight(broken)
+            after = frozenset(links) - set(broken) | set(made)
+            flows[frozenset(links), after] += mass * min(1, np.exp(log_ratio)) / np.prod(rng.sizes)
+    return flows
+
+
+@pytest.mark.parametrize("longest", [2, 16])
+def test_paths_keep_detailed_balance_at_each_record(monkeypatch, longest):
+    monkeypatch.setattr(paths, "_CERTAIN", 4)
+    monkeypatch.setattr(paths, "LONGEST", longest)
+    left, right = LEFT.assign(area=["n", "", ""]), RIGHT.assign(area=["n", "n", "s", ""])
+    linked = build_target(load_config({"target": linkage(left, right, block_on=["area"])}))
+    latent = linked.walk(linked.given_start(0)).latent
+    for start in range(3):
+        flows = Counter()
+        for x in np.concatenate(list(linked.states())):
+            walk = as_plain(linked.walk(x)._replace(latent=latent))
+            walk.restore()
+            flows.update(path_flows(walk, start))
+        assert max(len(after - before) for before, after in flows) == min(longest, 3)
+        np.testing.assert_allclose([flows[y, x] for x, y in flows], list(flows.values()), rtol=1e-5)
+
+
+def test_beliefs_are_exact_without_cycles():
+    ends = np.array([0, 0, 1]), np.array([0, 1, 0])
+    beliefs = Beliefs.propagated(np.log([10.0, 9.0, 8.0]), ends, (2, 2))
+    np.testing.assert_allclose(beliefs.linked, [0.10, 0.81, 0.80])
+    np.testing.assert_allclose(beliefs.alone, [[0.09, 0.20], [0.10, 0.19]])
+
+
+def test_chains_pass_between_matchings_that_no_one_trade_joins(monkeypatch):
+    """Two ways round a ring of six, with every other matching a million times less likely."""
+    ring = 1e6 * (np.eye(6) + 1.2 * np.roll(np.eye(6), 1, axis=1))
+    result = with_weights(monkeypatch, ring)
+    assert result.converged
+    assert_within_error(*(c[0] for c in chances(result, (6, 6))), 1 / (1 + 1.2**6))
+
+
 def people(n, seed):
     rng = np.random.default_rng(seed)
     words = {
@@ -160,11 +225,26 @@ def test_records_with_typos_and_blanks_are_linked():
     assert result.pruned_pairs > 10_000
 
 
+def test_exchanged_names_are_evidence_for_a_link():
+    """With no birth date, nothing else tells these ten from strangers."""
+    left = people(200, 0)
+    right = pd.concat([left[:150], people(50, 1)])
+    right.iloc[:30, :2] = right.iloc[:30, [1, 0]].to_numpy()
+    right.iloc[:10, 2] = ""
+    linked = dm.sample(config(linkage(left, right, fields=FIELDS))).links.query("linked")
+    assert list(linked["left"]) == list(linked["right"]) == list(range(1, 151))
+
+
+def test_nothing_is_pruned_on_request():
+    settings = config(linkage(people(120, 0), people(120, 0), fields=FIELDS, prune=0), steps=100)
+    assert dm.sample(settings).candidate_pairs == 120**2
+
+
 def test_the_bound_on_pruned_links_holds_against_enumeration(monkeypatch):
     settings = config(linkage(model="hit_miss", distortion=0.05))
     whole = dm.exact(settings).links
     monkeypatch.setattr(candidates, "KEEP_ALL", 0)
-    monkeypatch.setattr(candidates, "NEGLIGIBLE", np.log(0.1))
+    settings["target"]["prune"] = 0.1
     result = dm.sample(settings)
     lost = (
         whole["probability"].sum()

@@ -13,15 +13,16 @@ from dmcmc_cli.targets.linkage import models
 from dmcmc_cli.targets.linkage.candidates import Candidates
 from dmcmc_cli.targets.linkage.fields import Records, read_records
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
+from dmcmc_cli.targets.linkage.paths import NONE
 from dmcmc_cli.targets.linkage.settings import LinkageSettings
 from dmcmc_cli.targets.linkage.target import Linkage, Pruning
 from dmcmc_cli.targets.linkage.tiles import Scorer, Tiling
-from dmcmc_cli.targets.linkage.walk import NONE, Pairs
+from dmcmc_cli.targets.linkage.walk import Pairs
 
 
 def build_linkage(settings: LinkageSettings) -> Linkage:
     records = read_records(settings)
-    tiling, sizes = Tiling(records), (len(records.left_ids), len(records.right_ids))
+    tiling, sizes = Tiling(records), records.sizes
     learnt = records.fields if settings.model == "comparison" else []
     distortion = settings.distortion or models.DISTORTION
     known = [models.by_frequency(field, distortion) for field in records.fields[len(learnt) :]]
@@ -42,7 +43,7 @@ def build_linkage(settings: LinkageSettings) -> Linkage:
     even = prior.typical_log_odds(min(sizes) / 2)
     likely = min(int((best + even > 0).sum()) for best in bests)
     log_odds = prior.typical_log_odds(np.clip(likely, 0.1 * min(sizes), 0.9 * min(sizes)))
-    kept = pruning.select(tiling, scorers, bests, log_odds)
+    kept = pruning.select(tiling, scorers, bests, log_odds, settings.prune)
 
     def bound(links: float, log_ratios: Floats, free: tuple[Floats, Floats]) -> float:
         fitted = [models.by_level(log_ratios[a:b]) for a, b in pairwise(starts)]
@@ -52,7 +53,7 @@ def build_linkage(settings: LinkageSettings) -> Linkage:
 
     pairs = _pairs(kept, records, agreement, known)
     return Linkage(
-        records, pairs, kept.log_weights, prior, agreement, Pruning(tiling.n_pairs, bound)
+        records, pairs, prior, agreement, Pruning(kept.log_weights, tiling.n_pairs, bound)
     )
 
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.targets.linkage.tiles import Compared, Scorer, Tile, Tiling
+from dmcmc_cli.targets.linkage.fields import Compared
+from dmcmc_cli.targets.linkage.tiles import Scorer, Tile, Tiling
 
-NEGLIGIBLE = np.log(1e-3)
 KEEP_ALL = 10_000  # pairs, up to which none is pruned
-MOST_KEPT = 2_000_000
+MOST_KEPT = 4_000_000
 
 
 @dataclass
@@ -62,12 +62,17 @@ def best_scores(
 
 
 def select(
-    tiling: Tiling, scorers: list[Scorer], bests: tuple[Floats, Floats], log_odds: float
+    tiling: Tiling,
+    scorers: list[Scorer],
+    bests: tuple[Floats, Floats],
+    log_odds: float,
+    prune: float,
 ) -> Candidates:
     rivals = [np.maximum(best, np.float32(-log_odds)) for best in bests]
-    # If no pair is likely, the least unlikely are kept, so that there is something to sample.
-    least = NEGLIGIBLE + min(0.0, bests[0].max() + log_odds - NEGLIGIBLE - 0.01)
-    least = least if tiling.n_pairs > KEEP_ALL else -np.inf
+    least = -np.inf
+    if prune and tiling.n_pairs > KEEP_ALL:
+        # If no pair is likely, the least unlikely are kept, so that there is something to sample.
+        least = min(np.log(prune), bests[0].max() + log_odds - 0.01)
 
     def pick(tile: Tile, compared: list[Compared]) -> list[Array]:
         weights = tile.log_weights(compared, scorers)

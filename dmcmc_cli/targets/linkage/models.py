@@ -26,7 +26,7 @@ from dmcmc_cli.targets.linkage.tiles import Scorer
 GIVEN_WEIGHTS, COMPARISON, HIT_MISS = range(3)
 DISTORTION = 0.001
 # Before any pair is seen: the levels among links, with more disagreement than is usual.
-_GUESSES = {2: (0.88, 0.12), 4: (0.75, 0.09, 0.05, 0.11)}
+_GUESSES = {2: (0.88, 0.12), 4: (0.75, 0.09, 0.05, 0.11), 5: (0.73, 0.09, 0.05, 0.11, 0.02)}
 
 
 class MatchingPrior(Struct):
@@ -73,6 +73,12 @@ class Agreement(Struct):
 
     starts: Ints  # of each field
     totals: Floats  # of pairs at each level
+
+    def log_means(self, linked: Floats) -> tuple[Floats, Floats]:
+        """The logs of the posterior means of a and of u."""
+        fields = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        a, u = (n / np.bincount(fields, n)[fields] for n in (linked + 1, self.totals - linked + 1))
+        return np.log(a), np.log(u)
 
     def log_marginal(self, linked: Ints) -> float:
         """With a and u integrated out, and relative to no links at all."""

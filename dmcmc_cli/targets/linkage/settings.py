@@ -57,6 +57,7 @@ class LinkageSettings(TargetSettings):
     fields: Annotated[Fields, Field(min_length=1)]
     block_on: Fields = Field(default_factory=dict)
     distortion: Annotated[float, Field(gt=0, lt=1)] | None = None
+    prune: Annotated[float, Field(ge=0, lt=1)] = 0.001
     sheet: Label | None = None
 
     @model_validator(mode="after")

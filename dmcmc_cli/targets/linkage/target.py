@@ -1,6 +1,5 @@
 """The record linkage target."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,33 +9,37 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from dmcmc_cli.arrays import Array, Floats, Ints, frozen
+from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.mcmc.target import Costs, Findings, Target
-from dmcmc_cli.mcmc.walk import Position
+from dmcmc_cli.mcmc.walk import Ability, Position
+from dmcmc_cli.targets.linkage import matchings
+from dmcmc_cli.targets.linkage.beliefs import Beliefs
 from dmcmc_cli.targets.linkage.fields import Records
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
-from dmcmc_cli.targets.linkage.walk import NONE, Focus, LinkWalk, Pairs, Totals
+from dmcmc_cli.targets.linkage.paths import NONE, Guide, Path
+from dmcmc_cli.targets.linkage.walk import LinkWalk, Pairs, Totals
 
 LEAST_LISTED = 0.01
 IMPUTATIONS = 20
-# Of a focused proposal: the share that stays uniform, and the number of times it is tuned at least.
-UNIFORM_SHARE, LEAST_REFOCUSES = 1 / 8, 4
+REFOCUSES = 4
 
 
 @dataclass
 class Pruning:
+    guesses: Floats  # the log weights by which the pairs were kept
     n_pairs: int  # before it
     # From the links' count, each level's log(a / u), and each record's chance of being unlinked:
     bound: Callable[[float, Floats, tuple[Floats, Floats]], float]
 
 
 class Linkage(Target):
-    """A feature is the indicator of a candidate pair."""
+    """A feature is the indicator of a candidate pair. A site is a left record."""
 
+    abilities = frozenset({Ability.ANY_KERNEL, Ability.SITES})
     main_table = "links"
     observables = ("n_links",)
-    preferred_method = "naive"
+    preferred_method = "scan"
     indicators_only = True
     gallery_size = 2 * IMPUTATIONS
     refresh_share = 4.0
@@ -45,67 +48,56 @@ class Linkage(Target):
         self,
         records: Records,
         pairs: Pairs,
-        guesses: Floats,
         prior: MatchingPrior,
         agreement: Agreement,
-        pruned: Pruning,
+        pruning: Pruning,
     ) -> None:
-        self.records, self.pairs, self.guesses = records, pairs, guesses
-        self.prior, self.agreement, self.pruned = prior, agreement, pruned
-        self.lefts, self.rights, n = pairs.lefts, pairs.by_left.others, len(records.left_ids)
+        self.records, self.pairs, self.pruning = records, pairs, pruning
+        self.prior, self.agreement = prior, agreement
+        self.lefts, self.rights = self.ends = pairs.lefts, pairs.by_left.others
+        self.n_sites = n = len(records.left_ids)
+        self.n_features = self.most_moves = len(self.lefts)
         self.state_names = [str(name) for name in records.left_ids]
         self.blank_portrait = np.zeros(n, np.int32)
-        self.n_features = self.n_sites = self.most_moves = len(self.lefts)
-        self.most_changed = 2 * (
-            pairs.by_left.largest_neighbourhood() + pairs.by_right.largest_neighbourhood()
-        )
+        graphs = pairs.by_left, pairs.by_right
+        self.most_changed = 2 * sum(graph.largest_neighbourhood() for graph in graphs)
         # A move is likelier at a record with many pairs, so this mean is weighted by pairs.
-        near = (
-            np.diff(pairs.by_left.starts)[self.lefts] + np.diff(pairs.by_right.starts)[self.rights]
-        )
+        near = sum(np.diff(graph.starts)[end].mean() for graph, end in zip(graphs, self.ends))
         levels = len(agreement.totals)
         self.costs = Costs(
-            ratio=20, apply=50, changed=40 * float(near.mean()), restore=30 * n, census=3 * n,
+            ratio=20, apply=50, changed=40 * near, restore=30 * n, census=3 * n,
             observe=100 * levels, refresh=200 + 0.2 * n + 150 * levels + 2 * pairs.levels.size,
-            reweigh=30 * len(self.lefts),
+            reweigh=30 * self.n_features,
         )  # fmt: skip
-        self.adopt({"counts": np.ones(len(self.lefts), np.int64), "rounds": np.array(0)})
-
-    def adopt(self, tuning: dict[str, Array]) -> None:
-        self._tuning, counts = tuning, tuning["counts"]
-        menu = frozen(np.repeat(np.arange(len(counts)), counts), np.int32)
-        self.focus = Focus(menu, frozen(counts), frozen(np.log(counts), np.float32))
+        first = np.bincount(matchings.greedy(pruning.guesses, *self.ends), None, self.n_features)
+        self.adopt({"chances": first.astype(float), "refocuses": np.array(0)})
 
     @property
     def tuning(self) -> dict[str, Array]:
         return self._tuning
 
-    def refocused(self, findings: Findings) -> dict[str, Array] | None:
-        """Propose each pair in proportion to the effort that its probability needs.
+    def adopt(self, tuning: dict[str, Array]) -> None:
+        self._tuning, chances = tuning, tuning["chances"]
+        log_odds, log_a, log_u = self._hyperparameters(chances)
+        by_pattern = np.append(log_a - log_u, 0.0)[self.pairs.levels].sum(axis=1)
+        log_weights = log_odds + self.pairs.fixed + by_pattern[self.pairs.patterns]
+        believed = Beliefs.propagated(log_weights, self.ends, self.records.sizes)
+        seen = Beliefs.completed(chances, self.ends, self.records.sizes)
+        self.guide, busy_share = Guide.of(self.ends, believed, seen)
+        self.costs = self.costs._replace(visit=4 + 200 * busy_share)
 
-        A few slow pairs decide when a run is precise, while most are settled at once.
-        """
-        features, (counts, rounds) = findings.features, self.tuning.values()
-        if rounds >= LEAST_REFOCUSES and features.gap.max() < 0.3:
+    def refocused(self, findings: Findings) -> dict[str, Array] | None:
+        if (done := self.tuning["refocuses"]) == REFOCUSES:
             return None
-        mcse, chances = np.nan_to_num(features.mcse), features.mean
-        slowness = counts * (mcse**2 - mcse.min() ** 2)
-        doubt = np.sqrt(np.maximum(chances * (1 - chances), 0.0))  # Slow moves pass through these.
-        shares = sum(part / max(part.sum(), 1e-300) for part in (slowness, doubt, counts - 1.0))
-        extra = shares / max(np.sum(shares), 1e-300) * len(counts) * (1 / UNIFORM_SHARE - 1)
-        return {"counts": 1 + np.round(extra).astype(np.int64), "rounds": rounds + 1}
+        return {"chances": findings.features.mean, "refocuses": done + 1}
 
     def describe(self) -> list[str]:
-        lines = list(self.records.reading)
-        for field in self.records.fields + self.records.blocking:
-            blanks = f"{(field.left == 0).sum():,} and {(field.right == 0).sum():,} blank"
-            lines.append(
-                f"{field.name}: {field.comparison}, {len(field.values) - 1:,} values, {blanks}"
-            )
-        return [*lines, f"{len(self.lefts):,} candidate pairs, of {self.pruned.n_pairs:,}"]
-
-    def _links_of(self, x: Array) -> Ints:
-        return np.flatnonzero(x[self.lefts] == self.rights)
+        lines = self.records.reading + [
+            f"{field.name}: {field.comparison}, {len(field.values) - 1:,} values, "
+            f"{(field.left == 0).sum():,} and {(field.right == 0).sum():,} blank"
+            for field in self.records.fields + self.records.blocking
+        ]
+        return [*lines, f"{self.n_features:,} candidate pairs, of {self.pruning.n_pairs:,}"]
 
     def _level_counts(self, chances: Floats) -> Floats:
         """The expected number of links at each level."""
@@ -113,20 +105,20 @@ class Linkage(Target):
         by_pattern = np.bincount(self.pairs.patterns, chances, len(levels)).repeat(levels.shape[1])
         return np.bincount(levels.ravel() + 1, by_pattern, size + 1)[1:]
 
-    def _log_shares(self, linked: Floats) -> tuple[Floats, Floats]:
-        """The logs of the posterior means of a and u."""
-        fields = np.repeat(
-            np.arange(len(self.agreement.starts) - 1), np.diff(self.agreement.starts)
-        )
-        a, u = linked + 1.0, self.agreement.totals - linked + 1.0
-        return np.log(a / np.bincount(fields, a)[fields]), np.log(
-            u / np.bincount(fields, u)[fields]
-        )
+    def _hyperparameters(self, chances: Floats) -> tuple[float, Floats, Floats]:
+        """The log odds, log a and log u that suit these link probabilities."""
+        log_odds = self.prior.typical_log_odds(chances.sum())
+        return log_odds, *self.agreement.log_means(self._level_counts(chances))
+
+    def _state(self, links: Ints) -> Array:
+        x = np.full(self.n_sites, NONE, np.int32)
+        x[self.lefts[links]] = self.rights[links]
+        return x
 
     def log_target(self, x: Array) -> float:
-        links = self._links_of(x)
-        linked = self._level_counts(np.isin(np.arange(len(self.lefts)), links))
-        total = self.prior.by_count[len(links)] + self.pairs.fixed[links].sum()
+        is_link = x[self.lefts] == self.rights
+        linked = self._level_counts(is_link)
+        total = self.prior.by_count[is_link.sum()] + self.pairs.fixed[is_link].sum()
         for a, b in pairwise(self.agreement.starts):
             everything = self.agreement.totals[a:b]
             total += _log_beta(linked[a:b]) + _log_beta(everything - linked[a:b])
@@ -134,90 +126,45 @@ class Linkage(Target):
         return float(total)
 
     def walk(self, x: Array) -> LinkWalk:
-        is_link = x[self.lefts] == self.rights
-        shares = self._log_shares(self._level_counts(is_link))
-        latent = np.concatenate([[self.prior.typical_log_odds(is_link.sum())], *shares])
-        left_links, right_links = (np.zeros(len(ids), np.int32) for ids in self.records[:2])
-        counts = np.zeros(len(self.agreement.totals), np.int64), np.zeros(len(self.pairs.levels))
         return LinkWalk(
-            x,
-            latent,
-            Position(),
-            self.pairs,
-            self.prior,
-            self.agreement,
-            Totals(),
-            left_links,
-            right_links,
-            *counts,
-            self.focus,
-            np.zeros(64, np.int64),
+            x=x,
+            latent=np.hstack(self._hyperparameters(x[self.lefts] == self.rights)),
+            now=Position(),
+            pairs=self.pairs,
+            prior=self.prior,
+            agreement=self.agreement,
+            totals=Totals(),
+            left_links=np.zeros(self.n_sites, np.int32),
+            right_links=np.zeros(len(self.records.right_ids), np.int32),
+            linked=np.zeros(len(self.agreement.totals), np.int64),
+            pattern_weights=np.zeros(len(self.pairs.levels)),
+            path=Path.empty(self.guide),
         )
 
     def dispersed_start(self, rng: np.random.Generator) -> Array:
         """Greedy under noisy weights, less a random share of the links."""
-        scores = self.guesses + 2 * rng.logistic(size=len(self.guesses))
-        x, taken = (
-            np.full(len(self.blank_portrait), NONE, np.int32),
-            np.zeros(len(self.records.right_ids), bool),
-        )
-        waiting = np.argsort(-scores)[: int((scores > 0).sum())]
-        while len(waiting):  # Each round links the pairs that are the best left for both records.
-            of_left, of_right = (
-                waiting[np.unique(side[waiting], return_index=True)[1]]
-                for side in (self.lefts, self.rights)
-            )
-            chosen = np.intersect1d(of_left, of_right)
-            x[self.lefts[chosen]], taken[self.rights[chosen]] = self.rights[chosen], True
-            waiting = waiting[(x[self.lefts[waiting]] == NONE) & ~taken[self.rights[waiting]]]
-        x[rng.random(len(x)) < 0.5 * rng.random()] = NONE
-        return x
+        scores = self.pruning.guesses + 2 * rng.logistic(size=self.n_features)
+        links = matchings.greedy(scores, *self.ends)
+        return self._state(links[rng.random(len(links)) > 0.5 * rng.random()])
 
     def given_start(self, initial: Any) -> Array:
         if initial not in (0, -1, [], "empty"):
             raise InputError(
                 "run.initial: a linkage can start only from no links. Give 0, or omit it."
             )
-        return np.full(len(self.blank_portrait), NONE, np.int32)
+        return self._state(np.zeros(0, int))
 
     def state_columns(self, portraits: Array) -> pd.DataFrame:
         partners = np.append(self.records.right_ids.astype(str).astype(object), "")
         return pd.DataFrame(partners[portraits], dtype=object)
 
     def log_n_states(self, most: float) -> float:
-        # Any subset of a matching is one too.
-        pairs = pd.DataFrame({"left": self.lefts, "right": self.rights})
-        diagonal = pairs[pairs.groupby("left").cumcount() == pairs.groupby("right").cumcount()]
-        least = len(diagonal.drop_duplicates("left").drop_duplicates("right")) * math.log(2)
-        count = 0
-        for block in self._matchings() if least <= math.log(most) else ():
-            if (count := count + len(block)) > most:
-                break
-        return max(least, math.log(max(count, 1)))
-
-    def _matchings(self) -> Iterator[Ints]:
-        """Blocks of rows, with the pair (or NONE) of each record of the smaller side."""
-        sides = self.lefts, self.rights
-        own, other = sorted(sides, key=lambda side: len(np.unique(side)))
-        choices = [np.append(NONE, np.flatnonzero(own == record)) for record in np.unique(own)]
-        other, stack = np.append(other, NONE), [np.zeros((1, 0), np.int32)]
-        while stack:
-            if (rows := stack.pop()).shape[1] == len(choices):
-                yield rows
-                continue
-            options = choices[rows.shape[1]]
-            clash = (other[rows][:, :, None] == other[options]).any(axis=1) & (options != NONE)
-            parents, picks = np.nonzero(~clash)
-            rows = np.column_stack([rows[parents], options[picks]])
-            stack += np.array_split(rows, -(-len(rows) * len(options) // 2**18))
+        return matchings.log_count(*self.ends, most)
 
     def states(self) -> Iterator[Array]:
-        for rows in self._matchings():
-            block, (at, _) = (
-                np.full((len(rows), len(self.blank_portrait)), NONE, np.int32),
-                np.nonzero(rows >= 0),
-            )
-            block[at, self.lefts[rows[rows >= 0]]] = self.rights[rows[rows >= 0]]
+        for rows in matchings.every_matching(*self.ends):
+            block, links = np.full((len(rows), self.n_sites), NONE, np.int32), rows[rows != NONE]
+            block[np.nonzero(rows != NONE)[0], self.lefts[links]] = self.rights[links]
             yield block
 
     def tables(self, findings: Findings) -> dict[str, Any]:
@@ -234,28 +181,25 @@ class Linkage(Target):
             return {"links": pd.DataFrame(links)}
         spaced = np.linspace(0, len(findings.portraits) - 1, IMPUTATIONS).round().astype(int)
         numbers, lefts = np.nonzero((sample := findings.portraits[spaced]) != NONE)
-        matchings = {
+        imputations = {
             "imputation": numbers + 1,
             "left": left_ids[lefts],
             "right": right_ids[sample[numbers, lefts]],
         }
-        return {"links": pd.DataFrame(links), "matchings": pd.DataFrame(matchings)}
+        return {"links": pd.DataFrame(links), "matchings": pd.DataFrame(imputations)}
 
     def facts(self, findings: Findings) -> dict[str, Any]:
-        chances, pruned, bound = findings.features.mean, self.pruned.n_pairs - len(self.lefts), 0.0
+        chances, pruned, bound = findings.features.mean, self.pruning.n_pairs - self.n_features, 0.0
         if pruned:
-            log_a, log_u = self._log_shares(self._level_counts(chances))
-            left, right = (
-                np.maximum(1 - np.bincount(side, chances, len(ids)), 0.0)
-                for side, ids in zip((self.lefts, self.rights), self.records[:2])
-            )
-            bound = self.pruned.bound(chances.sum(), log_a - log_u, (left, right))
+            _, log_a, log_u = self._hyperparameters(chances)
+            alone = Beliefs.completed(chances, self.ends, self.records.sizes).alone
+            bound = self.pruning.bound(chances.sum(), log_a - log_u, alone)
             self.notes = [
-                f"{pruned:,} of {self.pruned.n_pairs:,} pairs were pruned. Together they hold "
+                f"{pruned:,} of {self.pruning.n_pairs:,} pairs were pruned. Together they hold "
                 f"at most {bound:.3g} links, beside the {chances.sum():,.0f} found."
             ]
         return {
-            "candidate_pairs": len(self.lefts),
+            "candidate_pairs": self.n_features,
             "pruned_pairs": pruned,
             "pruned_links_bound": bound,
         }

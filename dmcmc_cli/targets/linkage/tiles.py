@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.limits import cores
-from dmcmc_cli.targets.linkage.fields import BLANK, Field, Records
+from dmcmc_cli.targets.linkage.fields import BLANK, Compared, Field, Records
 
 MOST_PAIRS = 4 * 10**9
 _TILE_PAIRS = 2**21
@@ -21,27 +21,13 @@ T = TypeVar("T")
 Scorer = Callable[[Array, Ints], Floats]
 
 
-class Compared(NamedTuple):
-    """One field over one tile. Only distinct values are compared."""
-
-    levels: Array
-    left_codes: Ints
-    rows: Ints  # of `levels`, for each left record
-    columns: Ints
-
-
 class Tile:
     def __init__(self, left: Ints, right: Ints, fields: list[Field]) -> None:
         self.left, self.right, self.fields = left, right, fields
         self.kept: list[Compared] | None = None
 
     def compared(self) -> list[Compared]:
-        return self.kept or [self._compare(field) for field in self.fields]
-
-    def _compare(self, field: Field) -> Compared:
-        left, rows = np.unique(field.left[self.left], return_inverse=True)
-        right, columns = np.unique(field.right[self.right], return_inverse=True)
-        return Compared(field.levels(left, right), left, rows, columns)
+        return self.kept or [field.compared(self.left, self.right) for field in self.fields]
 
     def log_weights(self, compared: list[Compared], scorers: list[Scorer]) -> Array:
         total = np.zeros((len(self.right), len(self.left)), np.float32)

@@ -3,6 +3,8 @@
 It deletes the link if it exists, and otherwise makes it. Whichever of i and j was linked drops
 its partner; if both were, the two partners take each other, provided that they are a candidate
 pair. Every reverse move is then a candidate pair too.
+
+A sweep visits the left records, and proposes whole alternating paths of such changes.
 """
 
 import math
@@ -10,12 +12,11 @@ import math
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import fill, prefetch, signed, unsigned
+from dmcmc_cli.compiled.vector import fill, signed, unsigned
 from dmcmc_cli.mcmc.neighborhoods import Graph
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
-
-NONE = -1
+from dmcmc_cli.targets.linkage.paths import NONE, Path
 
 
 class Pairs(Struct):
@@ -42,17 +43,8 @@ class Pairs(Struct):
         return pair if count and self.right_of(pair) == right else NONE
 
 
-class Focus(Struct):
-    """The proposal: a uniform draw from `menu`, which lists each pair `counts` times."""
-
-    menu: Ints
-    counts: Floats
-    log_counts: Floats
-
-
 class Totals(Record):
     links: int = 0
-    queued: int = 0
     fixed: float = 0.0
     # The last move's other two records, if it had any:
     other_left: int = NONE
@@ -70,52 +62,10 @@ class LinkWalk(Walk):
     right_links: Ints
     linked: Ints  # the links at each level
     pattern_weights: Floats
-    focus: Focus
-    queue: Ints
+    path: Path
 
     def n_moves(self) -> int:
         return len(self.pairs.lefts)
-
-    def propose(self, rng: Variates) -> int:
-        if self.totals.queued == 0:
-            self.queue_proposals(rng)
-        self.totals.queued -= 1
-        return self.queue[unsigned(self.totals.queued)]
-
-    @outline
-    def queue_proposals(self, rng: Variates) -> None:
-        """Proposals do not depend on the state. Drawn ahead, their cache misses overlap."""
-        pairs, menu, queue = self.pairs, self.focus.menu, self.queue
-        for i in range(len(queue)):
-            queue[i] = menu[unsigned(rng.below(len(menu)))]
-        for move in queue:
-            self.fetch_early(move)
-        for move in queue:
-            prefetch(self.left_links, pairs.left_of(move))
-            prefetch(self.right_links, pairs.right_of(move))
-            prefetch(pairs.by_left.starts, pairs.left_of(move))
-        for move in queue:
-            for pair in self.links_at(move):
-                self.fetch_early(max(signed(pair), 0))
-        self.totals.queued = len(queue)
-
-    def fetch_early(self, pair: int) -> None:
-        prefetch(self.pairs.lefts, pair)
-        prefetch(self.pairs.by_left.others, pair)
-        prefetch(self.pairs.fixed, pair)
-        prefetch(self.pairs.patterns, pair)
-        prefetch(self.focus.log_counts, pair)
-
-    def chance(self, move: int) -> float:
-        return self.focus.counts[unsigned(move)]
-
-    def log_hastings(self, move: int) -> float:
-        log_counts = self.focus.log_counts
-        return log_counts[unsigned(self.reverse_of(move))] - log_counts[unsigned(move)]
-
-    def reverse_of(self, move: int) -> int:
-        of_left, of_right = self.links_at(move)
-        return of_left if of_left != NONE else of_right if of_right != NONE else move
 
     def evidence(self, pair: int) -> float:
         pattern = self.pairs.patterns[unsigned(pair)]
@@ -148,7 +98,7 @@ class LinkWalk(Walk):
         )
 
     def apply(self, move: int) -> int:
-        (of_left, of_right), reverse = self.links_at(move), self.reverse_of(move)
+        of_left, of_right = self.links_at(move)
         self.totals.other_left = self.totals.other_right = NONE
         if of_left == move:
             self.set_link(move, -1)
@@ -162,7 +112,36 @@ class LinkWalk(Walk):
         if of_left != NONE and of_right != NONE:
             self.set_link(self.leftovers(of_left, of_right), 1)
         self.set_link(move, 1)
-        return reverse
+        return of_left if of_left != NONE else of_right if of_right != NONE else move
+
+    def sweep(self, first: int, thresholds: Floats, rng: Variates) -> int:
+        """What a threshold falls short of the unrest by is again the log of a uniform variate."""
+        accepted, guide = 0, self.path.guide
+        for i in range(len(thresholds)):
+            left = first + i
+            threshold = thresholds[i] - guide.log_unrest(left, self.left_links[unsigned(left)])
+            if threshold < 0.0:
+                accepted += self.try_path(left, threshold, rng)
+        return accepted
+
+    @outline
+    def try_path(self, start: int, threshold: float, rng: Variates) -> bool:
+        path = self.path
+        log_hastings = path.propose(start, self.left_links, self.right_links, rng)
+        made, broken = path.made[: path.tally.n_made], path.broken[: path.tally.n_broken]
+        if log_hastings + self.log_weight(made) - self.log_weight(broken) <= threshold:
+            return False
+        for pair in broken:
+            self.set_link(pair, -1)
+        for pair in made:
+            self.set_link(pair, 1)
+        return True
+
+    def log_weight(self, links: Ints) -> float:
+        total = 0.0
+        for pair in links:
+            total += self.latent[0] + self.now.beta * self.evidence(pair)
+        return total
 
     @outline
     def set_link(self, pair: int, sign: int) -> None:
