@@ -15,8 +15,8 @@ def greedy(scores: Floats, lefts: Ints, rights: Ints) -> Ints:
     waiting = np.flatnonzero(scores > 0)
     waiting, links = waiting[np.argsort(-scores[waiting])], waiting[:0]
     while len(waiting):
-        firsts = [np.unique(side[waiting], return_index=True)[1] for side in (lefts, rights)]
-        chosen = waiting[np.intersect1d(*firsts)]
+        left, right = (np.unique(side[waiting], return_index=True)[1] for side in (lefts, rights))
+        chosen = waiting[np.intersect1d(left, right)]
         links = np.append(links, chosen)
         for side in (lefts, rights):
             waiting = waiting[~np.isin(side[waiting], side[chosen])]
