@@ -1,11 +1,14 @@
 """The `dmcmc` command. Everything heavy is imported inside the command that needs it."""
 
+import atexit
+import gc
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from dmcmc_cli import __version__
+import dmcmc_cli
+from dmcmc_cli.cli.terminal import Terminal
 
 Command = Callable[..., None]
 _FILE = click.Path(allow_dash=True, readable=False)
@@ -13,7 +16,7 @@ _RUN = click.Path(file_okay=False, readable=False)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="dmcmc")
+@click.version_option(dmcmc_cli.__version__, prog_name="dmcmc")
 def main() -> None:
     """Bayesian inference from one YAML file: informed MCMC on discrete spaces, and variational
     logistic regression.
@@ -22,6 +25,9 @@ def main() -> None:
     Example:
       dmcmc init discrete_gaussian | dmcmc sample -
     """
+    # Imports make many objects and no garbage. To search them for it takes a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _output_options(command: Command) -> Command:
@@ -84,13 +90,10 @@ def check(config: str, overrides: tuple[str, ...], quiet: bool) -> None:
     Example:
       dmcmc check configs/logistic.yaml
     """
-    from dmcmc_cli.cli.terminal import Terminal
-
     with Terminal(quiet) as terminal:
         from dmcmc_cli.config import load_config
-        from dmcmc_cli.experiments.check import check
 
-        lines = check(load_config(config, overrides))
+        lines = dmcmc_cli.check(load_config(config, overrides))
         terminal.print_lines([] if quiet else [*lines, "No fault found."])
 
 
@@ -117,50 +120,27 @@ def resume(**options: Any) -> None:
 def predict(run: str, data: str) -> None:
     """Predict new rows, with intervals, from a regression run.
 
+    `mean` is the expected response, or the event's probability. `low` and `high` are the 95%
+    interval of a new response, or of that probability; `mean_low` and `mean_high`, of the mean.
+
     \b
     Example:
       dmcmc predict runs/votes configs/data/election.csv
     """
-    from dmcmc_cli.cli.terminal import Terminal
-
     with Terminal() as terminal:
-        from dmcmc_cli.experiments.predict import predict
-
-        terminal.print_table(predict(run, data))
+        terminal.print_table(dmcmc_cli.predict(run, data))
 
 
-@main.command()
-@click.argument("run", type=_RUN)
-def report(run: str) -> None:
-    """Write report.html, with plots, in a run's folder.
-
-    \b
-    Example:
-      dmcmc report runs/first
-    """
-    from dmcmc_cli.cli.terminal import Terminal
-
-    with Terminal() as terminal:
-        from dmcmc_cli.report.page import write_report
-
-        terminal.print_lines([str(write_report(run))])
+def _add_writing_command(name: str, function: str, summary: str) -> None:
+    @main.command(name, help=f"{summary}\n\n\b\nExample:\n  dmcmc {name} runs/first")
+    @click.argument("run", type=_RUN)
+    def command(run: str) -> None:
+        with Terminal() as terminal:
+            terminal.print_lines([str(getattr(dmcmc_cli, function)(run))])
 
 
-@main.command()
-@click.argument("run", type=_RUN)
-def export(run: str) -> None:
-    """Write posterior.nc, for ArviZ, in a run's folder.
-
-    \b
-    Example:
-      dmcmc export runs/first
-    """
-    from dmcmc_cli.cli.terminal import Terminal
-
-    with Terminal() as terminal:
-        from dmcmc_cli.report.export import export
-
-        terminal.print_lines([str(export(run))])
+_add_writing_command("report", "write_report", "Write report.html, with plots, in a run's folder.")
+_add_writing_command("export", "export", "Write posterior.nc, for ArviZ, in a run's folder.")
 
 
 def _complete_kind(context: Any, parameter: Any, start: str) -> list[str]:
@@ -184,8 +164,6 @@ def init(kind: str, data: tuple[str, ...]) -> None:
     Example:
       dmcmc init logistic_regression --data configs/data/election.csv > votes.yaml
     """
-    from dmcmc_cli.cli.terminal import Terminal
-
     with Terminal() as terminal:
         from dmcmc_cli.experiments.starter import starter
 

@@ -15,7 +15,7 @@ MOMENT = 1e9  # nanoseconds of declared cost, within which an exact answer is th
 def run_exact(config: Config, context: Context) -> Result:
     ledger, target = Ledger("exact", config, context), build_target(config)
     require_enumerable(target)
-    ledger.note(target.notes)
+    ledger.introduce(target)
     context.show(Status("enumerating"))
     watch = Stopwatch()
     found = enumerate_target(target)

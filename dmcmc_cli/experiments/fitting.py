@@ -17,7 +17,7 @@ def run_vi(config: Config, context: Context, posterior: Posterior | None = None)
     ledger, settings = Ledger("vi", config, context), config.settings
     context.show(Status("reading"))
     posterior = posterior or settings.target.posterior()
-    ledger.note(posterior.notes)
+    ledger.introduce(posterior)
     rng, watch = np.random.default_rng(settings.seed), Stopwatch()
     # Large likelihoods spread their own blocks of rows over the cores, which is faster.
     with threadpool_limits(1, "blas"), reporting_to(lambda *news: context.show(Status(*news))):

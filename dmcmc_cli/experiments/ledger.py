@@ -107,6 +107,11 @@ class Ledger:
             "notes": [],
         }
 
+    def introduce(self, subject: Any) -> None:
+        """Record how a target or a posterior understood its input."""
+        self.run["description"] = subject.describe()
+        self.note(subject.notes)
+
     def note(self, notes: Any) -> None:
         for note in notes:
             if note not in self.run["notes"]:

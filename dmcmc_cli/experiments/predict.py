@@ -1,13 +1,15 @@
 """`predict`: the posterior predictive for new rows, from a finished regression run."""
 
+import logging
 import os
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import InputError, listing
@@ -17,12 +19,15 @@ from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import MISSING, Column, Table
+from dmcmc_cli.limits import cores
 from dmcmc_cli.targets.regression.design import INTERCEPT
 from dmcmc_cli.targets.regression.settings import COEFFICIENT_DRAWS
 from dmcmc_cli.targets.regression.terms import find_level
 
+log = logging.getLogger(__name__)
 LEVELS = (0.025, 0.975)
-_BLOCK_ROWS = 256
+_COLUMNS = ["mean", "low", "high", "mean_low", "mean_high"]
+_BLOCK_ROWS = 64
 
 
 def predict(run: Result | str | os.PathLike[str], data: Any) -> pd.DataFrame:
@@ -40,8 +45,11 @@ def predict(run: Result | str | os.PathLike[str], data: Any) -> pd.DataFrame:
     draws, noise = _coefficient_draws(run)
     x = _encoded(run, _source(data), list(draws.columns))
     complete = ~np.isnan(x).any(axis=1)
-    blocks = list(_predictions(x[complete], draws.to_numpy(), noise))
-    table = pd.concat(blocks, ignore_index=True).set_axis(np.flatnonzero(complete))
+    if not complete.all():
+        log.warning(
+            f"{(~complete).sum():,} of {len(x):,} rows lack a value, and get no prediction."
+        )
+    table = _predictions(x[complete], draws.to_numpy(), noise).set_axis(np.flatnonzero(complete))
     table = table.reindex(range(len(x)))
     table.insert(0, "row", np.arange(1, len(x) + 1))
     return table
@@ -125,17 +133,26 @@ def _indicators(column: Column, levels: list[str], missing: Any) -> Floats:
     return np.array([*rows, [np.nan] * len(levels)])[codes]
 
 
-def _predictions(x: Floats, draws: Floats, noise: Floats | None) -> Iterator[pd.DataFrame]:
+def _predictions(x: Floats, draws: Floats, noise: Floats | None) -> pd.DataFrame:
     errors = None if noise is None else noise * np.random.default_rng(0).standard_normal(len(noise))
-    for start in range(0, max(len(x), 1), _BLOCK_ROWS):
-        eta = x[start : start + _BLOCK_ROWS] @ draws.T
-        if errors is None:
-            columns = [expit(eta).mean(axis=1), *expit(_interval(eta))]
-        else:
-            columns = [eta.mean(axis=1), *_interval(eta + errors), *_interval(eta)]
-        yield pd.DataFrame(dict(zip(("mean", "low", "high", "mean_low", "mean_high"), columns)))
+    centre = draws.mean(axis=0)
+    deviations = (draws - centre).T
+
+    def of_rows(rows: Floats) -> Floats:
+        """About their centre, linear predictors lose nothing that matters to single precision."""
+        middle, offsets = rows @ centre, (rows @ deviations).astype(np.float32)
+        if errors is not None:
+            observed = _interval(offsets + errors.astype(np.float32))
+            return middle[:, None] + np.column_stack([0 * middle, observed, _interval(offsets)])
+        with np.errstate(over="ignore"):
+            chances = 1 / (1 + np.exp(-middle[:, None].astype(np.float32) - offsets))
+        return np.column_stack([chances.mean(axis=1), expit(middle[:, None] + _interval(offsets))])
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
+        values = np.vstack(list(pool.map(of_rows, np.array_split(x, 1 + len(x) // _BLOCK_ROWS))))
+    return pd.DataFrame(values, columns=_COLUMNS[: values.shape[1]])
 
 
 def _interval(values: Floats) -> Floats:
     """Sorting is vectorised, and so faster than the selection that np.quantile uses."""
-    return np.sort(values, axis=1)[:, [int(level * values.shape[1]) for level in LEVELS]].T
+    return np.sort(values, axis=1)[:, [int(level * values.shape[1]) for level in LEVELS]]

@@ -49,7 +49,7 @@ def run_sample(config: Config, context: Context) -> Result:
     ledger = Ledger("sample", config, context)
     context.show(Status("reading"))
     job, folder = build_job(config), ledger.folder
-    ledger.note(job.target.notes)
+    ledger.introduce(job.target)
     with context.cluster(job.run.scheduler) as client, ledger.open():
         context.show(Status("starting"))
         simulation, store = _started(job, folder), DrawStore(job, folder)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -17,6 +18,7 @@ from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.targets import KINDS
 from dmcmc_cli.targets.regression.terms import NO, YES, looks_like_ids
 
+LEAST_SHARED = 0.05  # of their values, by two columns that are taken for one field
 _RESPONSES = ("y", "response", "outcome", "target", "label", "class", "status")
 _BLANKS: dict[str, Any] = {
     "data": "data.csv", "second": "other.csv", "response": "y", "positive": None, "exclude": [],
@@ -41,7 +43,10 @@ def starter(kind: str, data: Sequence[str] = ()) -> str:
     if data and kind not in _FILE_KEYS:
         tables = [read_table(Source.at(Path(path)), Layout()) for path in data]
         values |= _for_linkage(*tables) if wanted == 2 else _for_regression(tables[0], kind)
-        columns = f"# The columns: {listing(map(_as_yaml, tables[0].names), 40)}\n"
+        columns = "".join(
+            f"# The columns of {_as_yaml(t.name)}: {listing(map(_as_yaml, t.names), 40)}\n"
+            for t in tables
+        )
     return columns + template.substitute({key: _as_yaml(value) for key, value in values.items()})
 
 
@@ -54,7 +59,7 @@ def _is_id(column: Column) -> bool:
     if column.is_numeric():
         named_so = folded(column.name).replace("_", " ").split()[-1] == "id"
         return named_so and len(labels) == len(codes)
-    return looks_like_ids(len(labels), len(codes))
+    return looks_like_ids(len(labels), (codes >= 0).sum())
 
 
 def _for_regression(table: Table, kind: str) -> dict[str, Any]:
@@ -68,9 +73,8 @@ def _for_regression(table: Table, kind: str) -> dict[str, Any]:
         need = "with two values" if binary else "of numbers"
         raise InputError(f"{table.name}: it has no column {need}, to be the response.")
     named = [column for column in fitting if folded(column.name) in _RESPONSES]
-    response = (
-        named or (fitting[:1] if fitting[0] is used[0] and fitting[-1] is not used[-1] else fitting)
-    )[-1]
+    comes_first = fitting[0] is used[0] and fitting[-1] is not used[-1]
+    response = named[-1] if named else fitting[0 if comes_first else -1]
     codes, labels = response.labels()
     is_clear = not binary or values[response.name] <= {*YES, *NO}
     rarer = None if is_clear else labels[np.bincount(codes[codes >= 0]).argmin()]
@@ -79,20 +83,44 @@ def _for_regression(table: Table, kind: str) -> dict[str, Any]:
 
 
 def _for_linkage(left: Table, right: Table) -> dict[str, Any]:
-    shared = list(left.columns([name for name in left.names if right.has(name)]))
-    unique = [
-        c.name
-        for c in shared[:1]
-        if folded(c.name).endswith("id") and len(c.labels()[1]) == len(left.rows)
-    ]
+    pairs = _counterparts(left, right)
+    if not pairs:
+        raise InputError(f"{left.name} and {right.name} have no column in common. Rename some.")
 
-    def comparison(column: Column) -> str:
-        labels = column.labels()[1]
-        if len(labels) < 60 or np.mean([len(label) for label in labels]) < 4:
-            return "exact"
-        return "name" if np.mean([label[0].isalpha() for label in labels]) > 0.5 else "edit"
+    def names(a: Column, b: Column) -> dict[str, str]:
+        return {} if folded(a.name) == folded(b.name) else {"left": a.name, "right": b.name}
 
-    fields = {c.name: comparison(c) for c in shared if c.name not in unique}
-    if not fields:
-        raise InputError(f"{left.name} and {right.name} have no column name in common.")
-    return {"id": unique[0] if unique else None, "fields": fields}
+    ids, first = None, pairs[0][0]
+    if folded(first.name).endswith("id") and len(first.labels()[1]) == len(left.rows):
+        ids = names(*pairs.pop(0)) or first.name
+    fields = {
+        a.name: names(a, b) | {"compare": _comparison(a)} if names(a, b) else _comparison(a)
+        for a, b in pairs
+    }
+    return {"id": ids, "fields": fields}
+
+
+def _counterparts(left: Table, right: Table) -> list[tuple[Column, Column]]:
+    """Columns of one name; then those that share more values with each other than with the rest."""
+    ours, theirs = ({c.name: c for c in t.columns(t.names)} for t in (left, right))
+    partners = {name: right.find(name, "--data") for name in ours if right.has(name)}
+    mine, yours = (
+        {name: set(map(folded, side[name].labels()[1])) for name in side if name not in taken}
+        for side, taken in ((ours, partners), (theirs, partners.values()))
+    )
+    shares = np.zeros((len(mine), len(yours)))
+    for (i, a), (j, b) in product(enumerate(mine.values()), enumerate(yours.values())):
+        shares[i, j] = len(a & b) / max(len(a | b), 1)
+    rivals = shares.sum(axis=0) + shares.sum(axis=1, keepdims=True) - 2 * shares
+    for i, j in np.argwhere(shares > np.maximum(rivals, LEAST_SHARED)):
+        partners[list(mine)[i]] = list(yours)[j]
+    return [(column, theirs[partners[name]]) for name, column in ours.items() if name in partners]
+
+
+def _comparison(column: Column) -> str:
+    labels = column.labels()[1]
+    if "name" in folded(column.name):
+        return "name"
+    if len(labels) < 60 or np.mean([len(label) for label in labels]) < 4:
+        return "exact"
+    return "name" if np.mean([label[0].isalpha() for label in labels]) > 0.5 else "edit"

@@ -58,8 +58,8 @@ class Target(ABC):
     main_table = "summary"
     # The longest list that the walk's `changed` can give.
     most_changed = 0
-    # The method that `auto` takes. With None, warm-up chooses between scan and jumps.
-    preferred_method: str | None = None
+    # The method that `auto` begins with, and any that it turns to if moves are seldom accepted.
+    auto_methods: tuple[str, ...] = ("scan", "rejection_free")
     # Whether the walk is plain Python, which runs the same samplers uncompiled.
     plain = False
     # Whether modes may hide from a few chains, so that warm-up should send out more.

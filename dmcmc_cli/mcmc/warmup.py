@@ -15,7 +15,6 @@ from dmcmc_cli.mcmc.ensemble import Ensemble
 from dmcmc_cli.mcmc.plan import Job, Plan
 from dmcmc_cli.mcmc.samplers import sampler_class
 from dmcmc_cli.mcmc.target import Findings
-from dmcmc_cli.mcmc.walk import Ability
 
 # Limits on warm-up, in seconds of declared cost summed over the chains.
 PATIENCE = 1.0  # before chains that disagree call for tempering
@@ -43,9 +42,7 @@ class Decision(NamedTuple):
 
 def first_decision(job: Job) -> Decision:
     target, method = job.target, job.sampler.method
-    if method == "auto":
-        scannable = Ability.SITES in target.abilities
-        method = target.preferred_method or ("scan" if scannable else "informed")
+    method = target.auto_methods[0] if method == "auto" else method
     plan = _with_method(job, Plan(method), method)
     if isinstance(job.sampler.tempering, int):
         plan = _with_ladder(job, plan, job.sampler.tempering)
@@ -76,8 +73,8 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
         first_epoch = job.step_cost(hot) * _first_steps(job, hot) * job.run.chains * FIRST_RUNGS
         if disagreement.apart and 1e-9 * first_epoch < limit / 4:  # A ladder takes several to tune.
             return _afresh(job, hot, effort)
-    elif _jumps_would_pay(ensemble):
-        plan = _with_method(job, plan, "rejection_free")
+    elif _would_pay(ensemble, sparing := job.target.auto_methods[-1]):
+        plan = _with_method(job, plan, sparing)
         return Decision(plan, None, chains, _first_steps(job, plan))
 
     if effort.work > limit * (1 if effort.epochs > 2 + 2 * plan.tempered else 3):
@@ -113,14 +110,14 @@ def _is_stuck(ensemble: Ensemble, effort: Effort) -> bool:
     return effort.work > max(PATIENCE, 1e-9 * 2000 * sweeping * job.run.chains)
 
 
-def _jumps_would_pay(ensemble: Ensemble) -> bool:
+def _would_pay(ensemble: Ensemble, method: str) -> bool:
+    """Whether `auto` should turn to a method that wastes no steps."""
     job, plan = ensemble.job, ensemble.plan
-    undecided = job.sampler.method == "auto" and not job.target.preferred_method
-    if not undecided or plan.method != "scan" or plan.tempered:
+    if job.sampler.method != "auto" or plan.method == method or plan.tempered:
         return False
-    jump = sampler_class("rejection_free").step_cost(job.target.costs)
-    # A flip in a scan is worth two or three jumps, which undo each other more often.
-    return 3 * ensemble.acceptance * jump < job.step_cost(plan)
+    # An accepted move is worth two or three informed ones, which undo each other more often.
+    informed = sampler_class(method).step_cost(job.target.costs)
+    return 3 * ensemble.acceptance * informed < job.step_cost(plan)
 
 
 def _afresh(job: Job, plan: Plan, effort: Effort) -> Decision:

@@ -22,6 +22,16 @@ from dmcmc_cli.report.plots import PLOTS, STYLE, Plot, Subject
 
 MOST_ROWS = 25
 _FURTHER_TABLES = ("credible_sets", "models", "summary", "chains", "ladder")
+_LEGENDS = {
+    "inclusion": "mcse is the probability's Monte Carlo error. Coefficients are per unit of the "
+    "data, averaged over models, and 0 where a predictor is out.",
+    "coefficients": "Per unit of the data, with 95% intervals. q_mean and q_sd are those of the "
+    "fitted Gaussian, before importance sampling corrected it.",
+    "credible_sets": "With probability coverage, at least one of a set is in. min_abs_corr is the "
+    "weakest correlation within it.",
+    "summary": "log_target is the log of the unnormalised probability. mcse is the mean's Monte "
+    "Carlo error, and ess the effective sample size.",
+}
 
 
 def write_report(run: str | os.PathLike[str]) -> Path:
@@ -50,21 +60,15 @@ def write_report(run: str | os.PathLike[str]) -> Path:
 
 def _exact_answer(result: Result) -> Result | None:
     """Where it takes a moment, and the inputs are as they were. A user's code is never run."""
-    if result.run["command"] != "sample" or result.folder is None or "sweep" in result.run:
+    run, folder = result.run, result.folder
+    if run["command"] != "sample" or run["kind"] == "python" or "sweep" in run or not folder:
+        return None
+    plotted = [name for name in ("marginals", "inclusion") if name in result.table_names]
+    if not plotted or len(result.table(plotted[0])) > 2000:
         return None
     with suppress(InputError):
-        config = load_config(result.folder / "config.yaml")
-        digests = {key: source.digest for key, source in config.sources().items()}
-        size = len(
-            result.table(
-                next((n for n in ("marginals", "inclusion") if n in result.table_names), None)
-            )
-        )
-        if (
-            config.settings.target.kind != "python"
-            and digests == result.run["inputs"]
-            and size < 2000
-        ):
+        config = load_config(folder / "config.yaml")
+        if run["inputs"] == {key: source.digest for key, source in config.sources().items()}:
             from dmcmc_cli.experiments.exact import exact_if_quick
             from dmcmc_cli.experiments.sampling import build_target
 
@@ -87,6 +91,7 @@ def _listed(name: str, table: pd.DataFrame) -> dict[str, Any]:
         shown, which = table.nlargest(MOST_ROWS, "probability"), "likeliest"
     return {
         "name": name.replace("_", " "),
+        "legend": _LEGENDS.get(name, ""),
         "columns": list(shown.columns),
         "is_text": [dtype.kind not in "fiu" for dtype in shown.dtypes],
         "rows": [list(map(cell_text, row)) for row in shown.itertuples(index=False)],

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from dmcmc_cli.files.result import Result
 
 MOST_PANELS, MOST_BARS, MOST_POINTS = 4, 40, 1500
+_CROSSES = " Crosses mark the exact values, found by enumeration."
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A dollar sign in a name is just that.
     "axes.spines.top": False,
@@ -87,7 +88,7 @@ def marginals(subject: Subject) -> Plot | None:
     if (table := subject.table("marginals")) is None:
         return None
     truth, groups = subject.truth("marginals"), table.groupby("variable", sort=False)
-    caption = "Bars show ± 2 standard errors." + " Crosses are exact." * (truth is not None)
+    caption = "Bars show ± 2 standard errors." + _CROSSES * (truth is not None)
     if groups.ngroups <= MOST_PANELS:
         figure, axes = _axes(1, groups.ngroups)
         for axis, (name, rows) in zip(axes[0], groups):
@@ -149,7 +150,7 @@ def inclusion(subject: Subject) -> Plot | None:
         axis.set(xlim=(0, 1.02), xlabel="inclusion probability")
         _label_rows(axis, table["variable"])
         caption = "Bars show ± 2 standard errors, and grey ticks the prior."
-        return Plot("Inclusion", caption + " Crosses are exact." * (truth is not None), figure)
+        return Plot("Inclusion", caption + _CROSSES * (truth is not None), figure)
     figure, ((axis,),) = _axes(height=3.5)
     visible = chances[chances > 1e-3]
     axis.vlines(visible.index, 0, visible, linewidth=1)
@@ -203,7 +204,9 @@ def coefficients(subject: Subject) -> Plot | None:
     axis.axvline(0, color="grey", linestyle=":")
     axis.set_xlabel("log odds ratio for one sd of a number, or for a level" if scaled else "value")
     _label_rows(axis, table["variable"])
-    return Plot("Coefficients", "Posterior means and 95% intervals.", figure)
+    return Plot(
+        "Effects" if scaled else "Coefficients", "Posterior means and 95% intervals.", figure
+    )
 
 
 def elbo(subject: Subject) -> Plot | None:
@@ -218,7 +221,11 @@ def elbo(subject: Subject) -> Plot | None:
     axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     axis.ticklabel_format(axis="y", useOffset=False)
     axis.legend(loc="lower right")
-    return Plot("The fit", "The gap is the Gaussian's error, which the estimates correct.", figure)
+    return Plot(
+        "The fit",
+        "The gap shows how far the posterior is from a Gaussian. The reported estimates correct for it.",
+        figure,
+    )
 
 
 def comparison(subject: Subject) -> Plot | None:

@@ -5,6 +5,7 @@ target:
   right: $second
   id: $id   # null means the row number
   # Each is compared as exact, name (Jaro–Winkler) or edit (edit distance).
+  # Check that none is missing. With two names: born: {left: dob, right: birth_date, compare: edit}
   fields: $fields
   # block_on: [state]      # fields that every link agrees on; large files need one
 

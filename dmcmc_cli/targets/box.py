@@ -55,12 +55,14 @@ class BoxTarget(Target):
             self.moves = Category(self.box, max(1, widest - 1))
         self.most_moves = max(1, self.moves.count_moves()) + (kind == "flip_swap") * (n * n // 4)
         self.n_sites = max(1, self.moves.count_moves() // self.moves.fan)
-        if kind != "flip_swap":
+        if kind == "flip_swap":
+            self.auto_methods = ("informed",)
+        elif self.moves.fan > 1:
             self.abilities |= {Ability.SITES}
-            if self.moves.fan == 1:
-                self.abilities |= {Ability.SELF_INVERSE} | (
-                    {Ability.BITS} if kind != "swap" else set()
-                )
+        elif kind == "swap":
+            self.abilities |= {Ability.SITES, Ability.SELF_INVERSE}
+        else:
+            self.abilities |= {Ability.SITES, Ability.SELF_INVERSE, Ability.BITS}
 
     def basic_walk(self, x: Array) -> Walk:
         """The walk by `self.moves`, to which `walk` may add trades."""

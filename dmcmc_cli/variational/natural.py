@@ -39,6 +39,15 @@ def _mode(posterior: Posterior) -> tuple[Floats, Floats]:
     return mean, here.curvature
 
 
+def _promised_gain(q: Gaussian, here: Expectation, family: str) -> float:
+    """What a whole step would add to the ELBO, to second order. It costs no pass over the data."""
+    mismatch = q.root.T @ here.curvature @ q.root - np.eye(len(q.mean))
+    mismatch = mismatch.diagonal() if family == "diagonal" else mismatch.ravel()
+    return (
+        here.gradient @ np.linalg.solve(here.curvature, here.gradient) / 2 + mismatch @ mismatch / 4
+    )
+
+
 def fit_natural(posterior: Posterior, settings: ViSettings = _DEFAULTS) -> Fit:
     def evaluate(mean: Floats, precision: Floats) -> tuple[Gaussian, Expectation, float]:
         if settings.family == "diagonal":
@@ -54,6 +63,8 @@ def fit_natural(posterior: Posterior, settings: ViSettings = _DEFAULTS) -> Fit:
     largest = size = min(settings.learning_rate or 1.0, 1.0)
     trace, tolerance = [elbo], max(settings.tolerance or TOLERANCE, 1e-13 * abs(elbo))
     while len(trace) <= settings.max_iterations:
+        if _promised_gain(q, here, settings.family) < tolerance:
+            return Fit(q, trace, True)
         blend = precision + size * (here.curvature - precision)
         step = size * np.linalg.solve(blend, here.gradient)
         new_q, there, elbo = evaluate(q.mean + step, blend)

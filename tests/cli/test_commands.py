@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray
+import yaml
 from helpers import (
     COMMAND,
     ROOT,
@@ -132,6 +133,23 @@ def test_every_starter_is_a_valid_config(kind):
     starter = dmcmc("init", kind).stdout
     write("model.py", "\n".join(re.findall(r"^#   (.*)", starter, re.M)))
     assert "No fault found" in dmcmc("check", "-", input=starter).stdout
+
+
+def test_init_pairs_columns_that_two_files_name_differently():
+    left = pd.read_csv(ROOT / "configs" / "data" / "people_a.csv", dtype=str)
+    left.to_csv("a.csv", index=False)
+    left[20:].add_prefix("old ").iloc[:, ::-1].to_csv("b.csv", index=False)
+    starter = dmcmc("init", "record_linkage", "--data", "a.csv", "--data", "b.csv").stdout
+    target = yaml.safe_load(starter)["target"]
+    pairs = [target["id"], *target["fields"].values()]
+    assert [(p["left"], p["right"]) for p in pairs] == [(n, f"old {n}") for n in left.columns]
+
+
+def test_init_leaves_out_sparse_free_text():
+    notes = [f"note {i}" if i % 3 == 0 else "" for i in range(60)]
+    pd.DataFrame({"x": np.sin(range(60)), "notes": notes, "y": range(60)}).to_csv("d.csv")
+    starter = dmcmc("init", "linear_regression", "--data", "d.csv").stdout
+    assert yaml.safe_load(starter)["target"]["exclude"] == ["notes"]
 
 
 def test_init_fills_in_a_spreadsheets_columns():

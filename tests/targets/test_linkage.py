@@ -292,6 +292,11 @@ def test_bad_input_is_named(monkeypatch, text, keys, words):
         )
 
 
+def test_a_field_that_one_file_names_otherwise_gets_the_syntax():
+    with pytest.raises(dm.InputError, match=r"no column 'b', only 'a', 'c'.*left: dob"):
+        dm.check({"target": linkage(right=RIGHT.rename(columns={"b": "c"}))})
+
+
 def test_files_with_no_plausible_pair_give_no_link():
     left, right = (pd.DataFrame({"a": [f"{side}{i}" for i in range(200)]}) for side in "lr")
     result = dm.sample(config(linkage(left, right, model="hit_miss")))

@@ -10,6 +10,7 @@ from rapidfuzz.distance import OSA, JaroWinkler
 from rapidfuzz.process import cdist
 
 from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.errors import InputError, listing
 from dmcmc_cli.files.delimited import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.table import Table, folded
@@ -141,6 +142,13 @@ def _ids(table: Table, name: str | None) -> Array:
 
 
 def _field(name: str, how: FieldSettings, tables: list[Table], key: str) -> Field:
+    if how.left == how.right and tables[0].has(how.left) != tables[1].has(how.left):
+        lacking = tables[tables[0].has(how.left)]
+        raise InputError(
+            f"target.{key}: {lacking.name} has no column {how.left!r}, only "
+            f"{listing(map(repr, lacking.names), 20)}. For a field with a name in each file, write "
+            "born: {left: dob, right: birth_date}."
+        )
     sides = [t.column(n, f"target.{key}").labels() for t, n in zip(tables, (how.left, how.right))]
     texts = ["", *(folded(label) for _, labels in sides for label in labels)]
     codes, values = pd.factorize(np.array(texts, dtype=object))

@@ -39,7 +39,7 @@ class Linkage(Target):
     abilities = frozenset({Ability.ANY_KERNEL, Ability.SITES})
     main_table = "links"
     observables = ("n_links",)
-    preferred_method = "scan"
+    auto_methods = ("scan",)
     indicators_only = True
     gallery_size = 2 * IMPUTATIONS
     refresh_share = 4.0
@@ -196,7 +196,7 @@ class Linkage(Target):
             bound = self.pruning.bound(chances.sum(), log_a - log_u, alone)
             self.notes = [
                 f"{pruned:,} of {self.pruning.n_pairs:,} pairs were pruned. Together they hold "
-                f"at most {bound:.3g} links, beside the {chances.sum():,.0f} found."
+                f"at most {bound:.3g} links, beside the {chances.sum():,.0f} expected in the rest."
             ]
         return {
             "candidate_pairs": self.n_features,

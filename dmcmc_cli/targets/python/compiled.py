@@ -165,12 +165,16 @@ class CompiledPython(BoxTarget):
         x, trades = self.initial.copy(), self.neighborhood.kind == "flip_swap"
         for _ in range(min(100 + 4 * len(x), 2000) + rng.integers(2)):
             y, moves = x.copy(), rng.integers(self.n_sites * self.moves.fan, size=2)
-            edits = [
-                self.moves.edit(y, move) for move in moves[: 1 + (trades and rng.random() < 0.5)]
-            ]
-            if NO_MOVE not in edits and self.log_target(y) > -math.inf:
+            count = 1 + (trades and rng.random() < 0.5)
+            edits = [self.moves.edit(y, move) for move in moves[:count]]
+            if NO_MOVE not in edits and self._is_possible(y):
                 x = y
         return x
+
+    def _is_possible(self, x: Array) -> bool:
+        """Asks the compiled code. If that fails, plain Python does too, with a line to name."""
+        value = call_on_state(self.density, x.copy())
+        return (value if value < math.inf else self.log_target(x)) > -math.inf
 
     def log_n_states(self, most: float) -> float:
         if self.neighborhood.kind != "swap":

@@ -24,7 +24,7 @@ DISPERSAL_STEPS = 100
 class PlainPython(Target):
     plain = True
     rugged = True
-    preferred_method = "informed"
+    auto_methods = ("naive", "informed")
     n_features = MOST_VALUES
     most_enumerable = 2**18
 
@@ -45,9 +45,9 @@ class PlainPython(Target):
         else:
             self.observables = self.state_names if dimension else ()
         self._test_repeatable(nodes)
-        self.most_moves = self.n_sites = max(1, *(len(node.moves().nodes) for node in nodes))
-        self.costs = Costs(
-            ratio=1500, apply=1000, changed=1500 * self.most_moves, restore=1000,
+        self.most_moves = self.n_sites = max(1, *(len(node.moves.nodes) for node in nodes))
+        self.costs = Costs(  # Even one ratio needs the neighbour's own neighbours listed.
+            ratio=1000 + 500 * self.most_moves, apply=1000, changed=1000 * self.most_moves, restore=1000,
             census=100 + 100 * dimension, observe=200 + 200 * len(self.observables),
         )  # fmt: skip
 
@@ -66,7 +66,7 @@ class PlainPython(Target):
         yield self.initial
         queue, seen = [self.initial.state], {self.initial.key}
         for state in queue:
-            for other in self.graph.node(state).moves().nodes:
+            for other in self.graph.node(state).moves.nodes:
                 if other.log_target > -math.inf and other.key not in seen:
                     seen.add(other.key)
                     queue.append(other.state)
@@ -77,10 +77,10 @@ class PlainPython(Target):
         nodes, calls = [], 0
         for node in islice(self._reachable(), PROBE_STATES):
             nodes.append(node)
-            for move, other in enumerate(node.moves().nodes):
+            for move, other in enumerate(node.moves.nodes):
                 if other.log_target > -math.inf and calls < PROBE_CALLS:
                     node.reverse(move)
-                    calls += len(other.moves().nodes)
+                    calls += len(other.moves.nodes)
             if calls >= PROBE_CALLS:
                 break
         return nodes
@@ -88,7 +88,7 @@ class PlainPython(Target):
     def _test_repeatable(self, nodes: list[Node]) -> None:
         again = StateGraph(self.file)
         for node in nodes[:20]:
-            node.reading()
+            self.graph.observe(node.state)
             twin = again.node(node.state)
             if twin.log_target != node.log_target:
                 raise self.file.broken(
@@ -96,7 +96,7 @@ class PlainPython(Target):
                     f"log_target({shown(node.state)}) gave {node.log_target}, then "
                     f"{twin.log_target}. It must be repeatable: remove any randomness",
                 )
-            if twin.moves().places.keys() != node.moves().places.keys():
+            if twin.moves.places.keys() != node.moves.places.keys():
                 raise self.file.broken(
                     self.graph.lister,
                     f"the neighbours of {shown(node.state)} differ from call to call. They must be "
@@ -118,7 +118,7 @@ class PlainPython(Target):
     def dispersed_start(self, rng: np.random.Generator) -> Array:
         node = self.initial
         for _ in range(min(DISPERSAL_STEPS, PROBE_CALLS // self.most_moves) + rng.integers(2)):
-            if possible := [other for other in node.moves().nodes if other.log_target > -math.inf]:
+            if possible := [other for other in node.moves.nodes if other.log_target > -math.inf]:
                 node = possible[rng.integers(len(possible))]
         return _boxed([node.state])[0]
 

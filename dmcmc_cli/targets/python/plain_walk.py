@@ -7,7 +7,7 @@ from typing import Any
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.mcmc.walk import Walk
-from dmcmc_cli.targets.python.state_graph import Moves, Node, StateGraph, text_of
+from dmcmc_cli.targets.python.state_graph import Moves, Node, StateGraph
 
 MOST_VALUES = 8192  # distinct values of all variables together, for `marginals`
 
@@ -36,7 +36,7 @@ class PlainWalk(Walk):
 
     def go_to(self, node: Node) -> None:
         cursor = self.cursor
-        cursor.node, cursor.moves = node, node.moves()
+        cursor.node, cursor.moves = node, node.moves
         self.x[0], self.now.log_target = node.state, node.log_target
 
     def n_moves(self) -> int:
@@ -44,7 +44,7 @@ class PlainWalk(Walk):
 
     def n_moves_after(self, move: int) -> int:
         node = self.cursor.moves.nodes[move]
-        return len(node.moves().nodes) if node.log_target > -math.inf else 0
+        return len(node.moves.nodes) if node.log_target > -math.inf else 0
 
     def propose(self, rng: Variates) -> int:
         cumulative = self.cursor.moves.cumulative
@@ -55,13 +55,13 @@ class PlainWalk(Walk):
 
     def log_hastings(self, move: int) -> float:
         moves = self.cursor.moves
-        back = moves.nodes[move].moves().chances[self.cursor.node.reverse(move)]
+        back = moves.nodes[move].moves.chances[self.cursor.node.reverse(move)]
         return math.log(back / moves.chances[move]) if back else -math.inf
 
     def log_ratio(self, move: int) -> float:
         if move < 0:  # There was nothing to propose.
             return -math.inf
-        return self.now.beta * (self.cursor.moves.log_targets[move] - self.now.log_target)
+        return self.now.beta * (self.cursor.moves.nodes[move].log_target - self.now.log_target)
 
     def log_ratios(self, out: Floats) -> None:
         beta, here = self.now.beta, self.now.log_target
@@ -75,7 +75,7 @@ class PlainWalk(Walk):
         return origin.reverse(move) if reverse is None else reverse  # That raises the error.
 
     def observe(self, out: Floats) -> None:
-        out[:] = self.cursor.node.reading()
+        out[:] = self.cursor.node.reading
 
     def portray(self, out: Array) -> None:
         if len(out):
@@ -83,10 +83,6 @@ class PlainWalk(Walk):
 
     def census(self, out: Floats, weight: float) -> None:
         node, features = self.cursor.node, self.cursor.features
-        if node.labels is None:
-            graph = node.graph
-            values = graph.coordinates(node.state) if graph.dimension else [text_of(node.state)]
-            node.labels = list(enumerate(values))
         for label in node.labels:
             if label not in features and len(features) < MOST_VALUES:
                 features[label] = len(features)

@@ -5,8 +5,10 @@ The user's functions must be repeatable, so their answers for recent states are 
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -43,35 +45,48 @@ def text_of(state: Any) -> str:
     return str(sorted(key, key=repr) if isinstance(key, frozenset) else key)
 
 
-class Moves(NamedTuple):
+@dataclass
+class Moves:
     nodes: list["Node"]
     places: dict[Hashable, int]
-    log_targets: list[float]
     chances: list[float]
-    cumulative: list[float]
+
+    @cached_property
+    def log_targets(self) -> list[float]:
+        return [node.log_target for node in self.nodes]
+
+    @cached_property
+    def cumulative(self) -> list[float]:
+        return list(accumulate(self.chances))
 
 
 class Node:
-    __slots__ = ("_moves", "_reading", "graph", "key", "labels", "log_target", "state")
+    """A state. The user's code is asked about it only when an answer is needed."""
 
     def __init__(self, graph: "StateGraph", key: Hashable, state: Any) -> None:
         self.graph, self.key, self.state = graph, key, state
-        self.log_target = graph.file.log_density("log_target", _unshared(state))
-        self._moves: Moves | None = None
-        self._reading: Sequence[float] | None = None
-        self.labels: list[tuple[int, Any]] | None = None
 
+    @cached_property
+    def log_target(self) -> float:
+        return self.graph.file.log_density("log_target", _unshared(self.state))
+
+    @cached_property
     def moves(self) -> Moves:
-        if self._moves is None:
-            self._moves = self.graph.moves_from(self)
-        return self._moves
+        return self.graph.moves_from(self)
 
-    def forget(self) -> None:
-        self._moves = None
+    @cached_property
+    def reading(self) -> Sequence[float]:
+        return self.graph.observe(self.state)
+
+    @cached_property
+    def labels(self) -> list[tuple[int, Any]]:
+        """Each variable's number and value."""
+        graph, state = self.graph, self.state
+        return list(enumerate(graph.coordinates(state) if graph.dimension else [text_of(state)]))
 
     def reverse(self, move: int) -> int:
-        other = self.moves().nodes[move]
-        back = other.moves().places.get(self.key)
+        other = self.moves.nodes[move]
+        back = other.moves.places.get(self.key)
         if back is None:
             x, y = shown(self.state), shown(other.state)
             raise self.graph.file.broken(
@@ -80,11 +95,6 @@ class Node:
                 "a way back",
             )
         return back
-
-    def reading(self) -> Sequence[float]:
-        if self._reading is None:
-            self._reading = self.graph.observe(self.state)
-        return self._reading
 
 
 class StateGraph:
@@ -112,7 +122,7 @@ class StateGraph:
     def moves_from(self, origin: Node) -> Moves:
         if self._remembered > MOST_REMEMBERED:
             for node in self._expanded:
-                node.forget()
+                del node.moves
             self._nodes, self._expanded, self._remembered = {}, [], 0
         convert = _with_chances if self.lister == "proposal" else _equally_likely
         listed = self.file.call(self.lister, _unshared(origin.state), convert)
@@ -124,9 +134,7 @@ class StateGraph:
         self._expanded.append(origin)
         self._remembered += len(nodes) + 1
         index = {key: i for i, key in enumerate(listed)}
-        return Moves(
-            nodes, index, [n.log_target for n in nodes], chances, list(accumulate(chances))
-        )
+        return Moves(nodes, index, chances)
 
     def coordinates(self, state: Any) -> tuple[Any, ...]:
         values = coordinates_of(state)

@@ -55,7 +55,7 @@ class Selection(Target):
         self.n_features = self.n_predictors + 2 * self.n_columns
         self.blank_portrait = np.zeros(-(-self.n_predictors // 64) * 8, np.uint8)
         self.constants = np.zeros(self.n_columns)
-        self.preferred_method = "rejection_free" if self.trades else "tempered_gibbs"
+        self.auto_methods = ("rejection_free" if self.trades else "tempered_gibbs",)
         if not self.trades:
             self.abilities |= {Ability.SITES, Ability.SELF_INVERSE, Ability.BITS}
 
