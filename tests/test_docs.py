@@ -29,9 +29,7 @@ def blocks(page, language):
 def test_every_config_runs(path):
     command = re.search(r"#   dmcmc (\w+) configs/|$", path.read_text())[1] or "sample"
     brief = ["run.steps=300", "run.warmup=0", "run.chains=2"]
-    if (
-        path.parent.name == "paper"
-    ):  # One sampler shows that these run; the others are tested elsewhere.
+    if path.parent.name == "paper":  # One sampler will do. The others are tested elsewhere.
         brief += ["compare=[{name: naive, sampler: {method: naive}}]"]
     outcome = dmcmc(command, path, "--out", "out", *(f"--set={item}" for item in brief))
     assert outcome.exit_code == 0, outcome.stderr

@@ -13,7 +13,7 @@ from dmcmc_cli.cli.terminal import INTERRUPTED, Terminal
 from dmcmc_cli.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from dmcmc_cli.experiments.ledger import Context
+    from dmcmc_cli.experiments.context import Context
     from dmcmc_cli.files.result import Result
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def _present(
     quiet: bool,
 ) -> None:
     with Terminal(quiet) as terminal:
-        from dmcmc_cli.experiments.ledger import Context, Interrupted
+        from dmcmc_cli.experiments.context import Context, Interrupted
 
         if table and table not in TABLES:
             raise InputError(f"--print: there is no table {table!r}. {suggestion(table, TABLES)}")
@@ -74,9 +74,8 @@ def _present(
         try:
             _print(terminal, result, table, as_json)
         finally:
-            log.log(
-                logging.INFO if result.run["converged"] else logging.WARNING, result.run["verdict"]
-            )
+            level = logging.INFO if result.run["converged"] else logging.WARNING
+            log.log(level, result.run["verdict"])
             log.info(f"Saved in {folder}")
         if result.run.get("precision_asked") and not result.run["converged"]:
             sys.exit(IMPRECISE)

@@ -13,7 +13,7 @@ from dmcmc_cli.errors import DmcmcError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dmcmc_cli.experiments.ledger import Status
+    from dmcmc_cli.experiments.context import Status
 
 INTERRUPTED = 130
 
@@ -51,9 +51,8 @@ class Terminal(logging.Handler):
             self.say("Interrupted.")
             sys.exit(INTERRUPTED)
         if isinstance(error, DmcmcError | OSError | MemoryError):
-            self.say(
-                f"Error: {str(error) or 'out of memory. Use fewer chains or a smaller problem.'}"
-            )
+            cause = str(error) or "out of memory. Use fewer chains or a smaller problem."
+            self.say(f"Error: {cause}")
             sys.exit(getattr(error, "exit_code", 1))
 
     def emit(self, record: logging.LogRecord) -> None:

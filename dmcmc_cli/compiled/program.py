@@ -34,9 +34,8 @@ _attributes: dict[Callable[..., Any], set[str]] = {}
 
 
 class _Library(JITCodeLibrary):
-    attributes = (
-        _OUTLINED  # A struct's fields are constant only once the kernel's wrapper set them.
-    )
+    # A struct's fields are constant only once the kernel's wrapper has set them.
+    attributes = _OUTLINED
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
@@ -83,7 +82,8 @@ class KernelCompiler(compiler.Compiler):
 @cache
 def _fragment(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
     flags, target = compiler.Flags(), cpu_target.target_context
-    cpu_target.options.parse_as_flags(flags, OPTIONS | {"nopython": True})
+    own = {"fastmath": {"contract"}} if hasattr(function, "as_written") else {}
+    cpu_target.options.parse_as_flags(flags, OPTIONS | {"nopython": True} | own)
     flags.no_compile = flags.no_cpython_wrapper = True
     library = _Fragment(target.codegen(), function.__qualname__)
     library.attributes = _attributes[function]

@@ -38,6 +38,12 @@ def outline(function: F) -> F:
     return function
 
 
+def as_written(function: F) -> F:
+    """Inline, and keep the brackets. LLVM would turn a tree of sums into one slow chain."""
+    vars(function)["as_written"] = True
+    return inline(function)
+
+
 def compiled_as(body: Callable[..., Any], *, outlined: bool = False) -> Callable[[F], F]:
     """For a function that plain Python and compiled code must each do in their own way."""
 

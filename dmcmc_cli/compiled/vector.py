@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
-from dmcmc_cli.compiled.structs import compiled_as, inline, outline
+from dmcmc_cli.compiled.structs import as_written, compiled_as, inline, outline
 
 LOG_2 = math.log(2.0)
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP_0, _EXP_4, _EXP_8 = (tuple(1 / math.factorial(k + i) for i in range(4)) for k in (0, 4, 8))
 _ATANH_0, _ATANH_4 = (tuple(2 / (2 * (k + i) + 1) for i in range(4)) for k in (0, 4))
+_SINGLE_SQRT_HALF_BITS = np.float32(math.sqrt(0.5)).view(np.int32)
+_SINGLE_ATANH = tuple(map(np.float32, _ATANH_0))
 
 
 @compiled_as(lambda index: np.uint64(index))
@@ -25,8 +27,8 @@ def unsigned(index: Any) -> Any:
     return index
 
 
-@inline
-def _cubic(c: tuple[float, ...], x: float) -> float:
+@as_written
+def _cubic(c: tuple[Any, ...], x: Any) -> Any:
     """In two halves that do not wait for each other (Estrin's scheme), as are its callers."""
     return (c[0] + c[1] * x) + (x * x) * (c[2] + c[3] * x)
 
@@ -37,6 +39,7 @@ def signed(index: Any) -> int:
     return int(index)
 
 
+@as_written
 def _polynomial_exp(x: float) -> float:
     bounded = x if x > -708.0 else -708.0
     power = np.floor(bounded * (1.0 / LOG_2) + 0.5)
@@ -61,6 +64,16 @@ def log(x: float) -> float:
     z = s * s
     series = _cubic(_ATANH_0, z) + (z * z) * (z * z) * _cubic(_ATANH_4, z)
     return np.int32(power) * LOG_2 + s * series
+
+
+@inline
+def single_log(x: np.float32) -> np.float32:
+    """The same in single precision, with twice the lanes. It is good to about 1e-7 of its size."""
+    bits = np.float32(x).view(np.int32)
+    power = np.int32(np.int32(bits - _SINGLE_SQRT_HALF_BITS) >> 23)
+    mantissa = np.int32(bits - (power << 23)).view(np.float32)
+    s = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    return np.float32(power) * np.float32(LOG_2) + s * _cubic(_SINGLE_ATANH, s * s)
 
 
 @inline

@@ -6,9 +6,11 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from dmcmc_cli.config import Config, ConfigLike, load_config
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.experiments.ledger import Context
+from dmcmc_cli.experiments.context import Context
 from dmcmc_cli.files.folder import load, read_run
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.mcmc.settings import BUDGETS
@@ -60,7 +62,8 @@ def execute(command: str, config: Config, context: Context) -> Result:
 
         return run_sweep(command, config, context)
     module, name = _RUNNERS[command]
-    return getattr(import_module(f"{__package__}.{module}"), name)(config, context)
+    with threadpool_limits(1, "blas"):  # Chains, and blocks of rows, share out the cores better.
+        return getattr(import_module(f"{__package__}.{module}"), name)(config, context)
 
 
 def resume_in(context: Context, overrides: list[str]) -> Result:

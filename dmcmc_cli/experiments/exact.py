@@ -1,7 +1,8 @@
 """`exact`."""
 
 from dmcmc_cli.config import Config
-from dmcmc_cli.experiments.ledger import Context, Ledger, Status
+from dmcmc_cli.experiments.context import Context, Status
+from dmcmc_cli.experiments.ledger import Ledger
 from dmcmc_cli.experiments.sampling import build_target
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.mcmc import tables

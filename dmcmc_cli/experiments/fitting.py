@@ -1,10 +1,10 @@
 """`vi`."""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.config import Config
-from dmcmc_cli.experiments.ledger import Context, Ledger, Status
+from dmcmc_cli.experiments.context import Context, Status
+from dmcmc_cli.experiments.ledger import Ledger
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.timing import Stopwatch
 from dmcmc_cli.variational.inference import infer
@@ -19,8 +19,7 @@ def run_vi(config: Config, context: Context, posterior: Posterior | None = None)
     posterior = posterior or settings.target.posterior()
     ledger.introduce(posterior)
     rng, watch = np.random.default_rng(settings.seed), Stopwatch()
-    # Large likelihoods spread their own blocks of rows over the cores, which is faster.
-    with threadpool_limits(1, "blas"), reporting_to(lambda *news: context.show(Status(*news))):
+    with reporting_to(lambda *news: context.show(Status(*news))):
         found = infer(posterior, settings.vi, rng)
         seconds, sample = watch.total, found.sample
         made = tables(posterior, found, rng) | posterior.tables()

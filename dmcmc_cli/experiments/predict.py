@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.files.delimited import Layout
 from dmcmc_cli.files.folder import load
+from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source

@@ -8,8 +8,9 @@ from typing import Any
 
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
+from dmcmc_cli.experiments.context import Context, Interrupted, Status
 from dmcmc_cli.experiments.draw_store import DrawStore
-from dmcmc_cli.experiments.ledger import Context, Interrupted, Ledger, Status
+from dmcmc_cli.experiments.ledger import Ledger
 from dmcmc_cli.files.checkpoint import read_checkpoint, write_checkpoint
 from dmcmc_cli.files.folder import Folder
 from dmcmc_cli.files.result import Deferred, Result
@@ -56,11 +57,10 @@ def run_sample(config: Config, context: Context) -> Result:
         with context.deferring_interrupts(), ThreadPoolExecutor(_workers(job)) as threads:
             rounds = simulation.rounds(simulation.local_mover(threads, store.spill))
             if client:
-                from dmcmc_cli.experiments.cluster import RemoteChains
+                from dmcmc_cli.experiments.remote_chains import RemoteChains
 
-                rounds = simulation.rounds(
-                    RemoteChains(client, config, simulation, store), REMOTE_SECONDS
-                )
+                remote = RemoteChains(client, config, simulation, store)
+                rounds = simulation.rounds(remote, REMOTE_SECONDS)
             _run(simulation, rounds, ledger)
         result = _finish(simulation, store, ledger)
     if context.stop.is_set():
@@ -115,18 +115,13 @@ def _status(simulation: Simulation) -> Status:
     total = simulation.budget_steps or simulation.expected_steps or progress.goal
     left = math.inf if simulation.job.run.seconds else max(total - steps, 0) / max(speed, 1e-9)
     left = max(0.0, min(left, simulation.budget_seconds - progress.seconds))
-    return Status(
-        f"sampling ({ensemble.plan.method})", detail, seconds / (seconds + left + 1e-9), left
-    )
+    fraction = seconds / (seconds + left + 1e-9)
+    return Status(f"sampling ({ensemble.plan.method})", detail, fraction, left)
 
 
 def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
-    job, ensemble, progress, watch = (
-        simulation.job,
-        simulation.ensemble,
-        simulation.progress,
-        Stopwatch(),
-    )
+    job, ensemble, progress = simulation.job, simulation.ensemble, simulation.progress
+    watch = Stopwatch()
     target, moments, books = job.target, ensemble.moments(), ensemble.logbooks()
     findings = ensemble.findings(moments)
     verdict, summary = ensemble.verdict(moments, findings), tables.summary(target, moments)
@@ -151,9 +146,7 @@ def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     if ensemble.plan.tempered:
         made["ladder"] = tables.ladder(ensemble)
         facts["temperatures"] = len(ensemble.plan.betas)
-        facts["round_trips"] = sum(
-            int(chain.ladder.rounds.round_trips) for chain in ensemble.chains
-        )
+        facts["round_trips"] = sum(int(c.ladder.rounds.round_trips) for c in ensemble.chains)
     if evidence := ensemble.log_evidence():
         facts["log_evidence"], facts["log_evidence_mcse"] = evidence
     if ledger.context.stop.is_set():

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.errors import InputError, listing, suggestion
-from dmcmc_cli.files.delimited import Layout
+from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import Column, Table, folded

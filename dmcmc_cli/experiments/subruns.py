@@ -5,7 +5,8 @@ from collections.abc import Callable
 import pandas as pd
 
 from dmcmc_cli.config import Config
-from dmcmc_cli.experiments.ledger import Context, Ledger
+from dmcmc_cli.experiments.context import Context
+from dmcmc_cli.experiments.ledger import Ledger
 from dmcmc_cli.files.folder import load, read_run
 from dmcmc_cli.files.result import Result
 

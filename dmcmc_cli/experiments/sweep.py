@@ -14,7 +14,8 @@ import pandas as pd
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.experiments.api import execute
-from dmcmc_cli.experiments.ledger import Context, Ledger
+from dmcmc_cli.experiments.context import Context
+from dmcmc_cli.experiments.ledger import Ledger
 from dmcmc_cli.experiments.subruns import finish_group, finished, run_or_reload
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source

@@ -1,16 +1,9 @@
-"""Delimited text as people save it.
+"""Delimited text as people save it. Once its head is understood, Arrow parses the cells."""
 
-Arrow parses the cells. What is ours is what only the config knows: the header is the row that
-holds the columns that it names, and the separator is the one under which it does.
-"""
-
-import csv
 import io
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,32 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dmcmc_cli.errors import InputError
+from dmcmc_cli.files.head import SEPARATORS, Head, Layout, column_names, decimal_mark, find_head
 from dmcmc_cli.files.source import encoding_of
 from dmcmc_cli.files.table import MISSING, Table, folded
 
-SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-_HEAD_BYTES, _HEAD_ROWS, _HEAD_CELLS = 2**22, 200, 20_000
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand and more, or one?
-_FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
-_NUMERAL = re.compile(r"\s*[-+−]?([\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\.?[iI]nf)\s*")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What the config knows about a table. With nothing `expected`, a header is optional."""
-
-    expected: Sequence[str] = ()
-    sheet: str | None = None
-    decimal: str | None = None
-    text: Sequence[str] | int = ()  # columns that stay text, digits and all; or the first so many
-    needs_header: bool = True
-
-
-class _Head(NamedTuple):
-    separator: str
-    header: list[str]
-    skipped: int  # lines before the data
-    sample: list[list[str]]  # the first rows of data
+_HEAD_BYTES, _HEAD_ROWS = 2**22, 200
 
 
 def read_delimited(content: bytes, name: str, layout: Layout) -> Table:
@@ -54,14 +26,14 @@ def read_delimited(content: bytes, name: str, layout: Layout) -> Table:
         raise InputError(f"{name}: the file is empty.")
     if "\0" in text:
         raise InputError(f"{name}: this is not a table. Give CSV, TSV, Parquet or xlsx.")
-    head = _find_head(lines, layout)
+    head = find_head(lines, layout)
     if head.separator == " " and re.search(r"  |(?m:^ )|(?m: \r?$)", text):  # aligned by spaces
         aligned = content.decode(encoding).splitlines()
         tabbed = "\n".join("\t".join(line.split()) for line in aligned)
         return read_delimited(tabbed.encode("utf-8-sig"), name, layout)
     if not head.sample:
         raise InputError(f"{name}: it has a header, but no rows of data.")
-    names, decimal = _column_names(head), layout.decimal or _decimal_mark(head, name)
+    names, decimal = column_names(head), layout.decimal or decimal_mark(head, name)
     text_columns = layout.text
     if isinstance(text_columns, int):
         text_columns = list(filter(None, names))[:text_columns]
@@ -88,90 +60,8 @@ def read_delimited(content: bytes, name: str, layout: Layout) -> Table:
     return table
 
 
-def _find_head(lines: list[str], layout: Layout) -> _Head:
-    heads = [_head_under(separator, lines, layout) for separator in SEPARATORS]
-    return max(heads, key=lambda scored: scored[0])[1]
-
-
-def _head_under(separator: str, lines: list[str], layout: Layout) -> tuple[Any, _Head]:
-    """The head as this separator would have it, and a score for how well that fits."""
-    rows, ends = _first_rows(separator, lines)
-    widths = [_width(row) for row in rows]
-    usual = max(set(widths[-50:]), key=lambda width: (widths[-50:].count(width), width), default=0)
-    wanted = {folded(name) for name in layout.expected}
-    named = [len(wanted.intersection(map(folded, row))) if wanted else 0 for row in rows]
-    if any(named):
-        fits = [
-            (count, width >= min(usual, 2), -i)
-            for i, (count, width) in enumerate(zip(named, widths))
-        ]
-        top = -max(fits)[2]
-    else:
-        top = next(
-            (i for i, width in enumerate(widths) if width >= max(usual - 1, min(usual, 2))), 0
-        )
-    score = max(named, default=0), usual > 1
-    if not rows:
-        return score, _Head(separator, [], 0, [])
-    if (
-        layout.needs_header
-        or not _NUMERAL.fullmatch(rows[top][widths[top] - 1])
-        or not rows[top][0]
-    ):
-        return score, _Head(separator, rows[top], ends[top], rows[top + 1 :])
-    return score, _Head(separator, [], ends[top] - 1, rows[top:])
-
-
-def _first_rows(separator: str, lines: list[str]) -> tuple[list[list[str]], list[int]]:
-    """The first rows that are not blank, and the line on which each ends."""
-    rows, ends, cells = [], [], 0
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            if any(map(str.strip, row)):
-                rows.append([cell.strip() for cell in row])
-                ends.append(reader.line_num)
-                cells += len(row)
-            if cells > _HEAD_CELLS and len(rows) > 8:
-                break
-    except csv.Error:  # A cell of absurd length: this is not the separator.
-        return [], []
-    return rows, ends
-
-
-def _width(row: list[str]) -> int:
-    return next(i for i in range(len(row), 0, -1) if row[i - 1])
-
-
-def _column_names(head: _Head) -> list[str]:
-    lengths = [len(row) for row in head.sample]
-    length = max(set(lengths), key=lengths.count)
-    if not head.header:
-        return [
-            str(i + 1) if any(row[i : i + 1] > [""] for row in head.sample) else ""
-            for i in range(length)
-        ]
-    header = head.header[: max(length, _width(head.header))]
-    has_row_names = length == len(header) + 1 and all(row[-1] for row in head.sample[:3])
-    if has_row_names:  # R's write.table gives them no header cell.
-        return ["", *header]
-    return header + [""] * (length - len(header))
-
-
-def _decimal_mark(head: _Head, name: str) -> str:
-    fractions = [m for row in head.sample for cell in row[:500] if (m := _FRACTION.fullmatch(cell))]
-    if marks := [match[1] for match in fractions if not _GROUPED.fullmatch(match[0])]:
-        return max(".,", key=marks.count)
-    if fractions and head.separator == ";":
-        raise InputError(
-            f"{name}: {fractions[0][0]!r} could be a fraction, or thousands with a separator. "
-            "Remove thousands separators, or name the decimal mark with `decimal`."
-        )
-    return "."
-
-
 def _parse(
-    content: bytes, encoding: str, head: _Head, width: int, options: Any, name: str
+    content: bytes, encoding: str, head: Head, width: int, options: Any, name: str
 ) -> tuple[list[Any], Any]:
     """The columns without blank rows, and the numbers of the rows that remain."""
     irregular: list[Any] = []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dmcmc_cli.arrays import Floats
-from dmcmc_cli.files.delimited import Layout
+from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import Column, Table

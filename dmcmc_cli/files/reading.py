@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from dmcmc_cli.errors import InputError, suggestion
-from dmcmc_cli.files.delimited import Layout, read_delimited
+from dmcmc_cli.files.delimited import read_delimited
+from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import Table, folded
 from dmcmc_cli.limits import require_memory

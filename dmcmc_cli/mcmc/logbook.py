@@ -76,9 +76,8 @@ class Album(Struct):
     def halve(self) -> None:
         """Keep one draw of each pair, by a fixed coin, and keep half as many from now on."""
         pairs = self.pages.used // 2
-        rows = 2 * np.arange(pairs) + np.random.default_rng(self.until_kept.ticks.stride).integers(
-            2, size=pairs
-        )
+        coins = np.random.default_rng(self.until_kept.ticks.stride).integers(2, size=pairs)
+        rows = 2 * np.arange(pairs) + coins
         for column in (self.step_numbers, self.moved, self.values, self.portraits):
             column[:pairs] = column[rows]
         self.pages.used = pairs

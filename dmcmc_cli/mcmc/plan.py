@@ -127,9 +127,8 @@ class Job:
         if thin:
             reading = round(thin / math.ceil(thin / reading))
         exchange = math.ceil(3 * (costs.restore + 2 * chore + 100.0) / step)
-        return Pace(
-            reading, spacing(costs.census, CENSUS_SHARE), refresh, thin or reading, exchange
-        )
+        census = spacing(costs.census, CENSUS_SHARE)
+        return Pace(reading, census, refresh, thin or reading, exchange)
 
     def chain(self, plan: Plan, replicas: Sequence[Replica], index: int, epoch: int) -> Chain:
         """A chain at the start of an epoch, with a replica for each rung."""

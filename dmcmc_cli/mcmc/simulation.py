@@ -110,9 +110,7 @@ class Simulation:
         seconds = min(seconds, max(self.budget_seconds - self.progress.seconds, seconds / 20))
         end = min(max(goal, start), start + math.ceil(self._speed * seconds))
         measured = (end - start) / mover(end)
-        if (
-            end < goal or measured > self._speed
-        ):  # A round cut short by its goal is mostly overhead.
+        if end < goal or measured > self._speed:  # A round cut short is mostly overhead.
             self._speed = max(1.0, min(measured, 16 * self._speed))
         for chain in self.ensemble.chains:
             self.job.target.raise_fault(chain.walk)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Floats, Ints, frozen
-from dmcmc_cli.compiled import Record, Struct, inline
+from dmcmc_cli.compiled import Record, Struct, as_written, inline
 from dmcmc_cli.compiled.vector import unsigned
 
 WIDTH = 16
@@ -61,9 +61,8 @@ class Weights(Struct):
         for level in range(len(self.starts) - 1):
             below, above = self.starts[level], self.starts[level + 1]
             for node in range((above - below) // WIDTH):
-                self.tree[unsigned(above + node)] = _sum_of_children(
-                    self.tree, below + node * WIDTH
-                )
+                total = _sum_of_children(self.tree, below + node * WIDTH)
+                self.tree[unsigned(above + node)] = total
 
     def resum_above(self, moves: Ints) -> None:
         """Mend the sums over `moves`. It is fastest when they are nearly sorted."""
@@ -80,7 +79,7 @@ class Weights(Struct):
         node, mass = 0, u * self.total()
         for level in range(len(self.starts) - 2, -1, -1):
             first = self.starts[level] + node * WIDTH
-            child, mass = _child_at(self.tree[first : first + WIDTH], mass)
+            child, mass = _child_of_sixteen(self.tree, first, mass)
             node = node * WIDTH + child
         return node
 
@@ -108,19 +107,38 @@ class ListWeights(Struct):
         return _child_at(self.values, u * sum(self.values))[0]
 
 
-@inline
+@as_written
 def _sum_of_children(tree: Floats, first: int) -> float:
     """Added in pairs, since a chain of sixteen additions would wait on each in turn."""
-    return (_sum_of_four(tree, first) + _sum_of_four(tree, first + 4)) + (
-        _sum_of_four(tree, first + 8) + _sum_of_four(tree, first + 12)
-    )
+    low = _sum_of_four(tree, first) + _sum_of_four(tree, first + 4)
+    return low + (_sum_of_four(tree, first + 8) + _sum_of_four(tree, first + 12))
 
 
-@inline
+@as_written
 def _sum_of_four(tree: Floats, i: int) -> float:
     return (tree[unsigned(i)] + tree[unsigned(i + 1)]) + (
         tree[unsigned(i + 2)] + tree[unsigned(i + 3)]
     )
+
+
+@inline
+def _child_of_sixteen(tree: Floats, first: int, mass: float) -> tuple[int, float]:
+    """`_child_at` without a branch to mispredict: a group of four, and then one of those."""
+    sums = _sum_of_four(tree, first), _sum_of_four(tree, first + 4), _sum_of_four(tree, first + 8)
+    group, rest = _one_of_four(sums, mass)
+    i = first + 4 * group
+    singles = tree[unsigned(i)], tree[unsigned(i + 1)], tree[unsigned(i + 2)]
+    child, rest = _one_of_four(singles, rest)
+    if tree[unsigned(i + child)] == 0.0:  # Only rounding leads here.
+        return _child_at(tree[first : first + WIDTH], mass)
+    return 4 * group + child, rest
+
+
+@as_written
+def _one_of_four(first_three: tuple[float, float, float], mass: float) -> tuple[int, float]:
+    a, b, c = first_three
+    past_a, past_b, past_c = int(mass >= a), int(mass >= a + b), int(mass >= a + b + c)
+    return past_a + past_b + past_c, max(mass - (a * past_a + b * past_b + c * past_c), 0.0)
 
 
 @inline

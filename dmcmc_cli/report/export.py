@@ -25,11 +25,7 @@ def export(run: str | os.PathLike[str]) -> Path:
         raise missing_extra("export", "arviz") from None
     result, path = load(run), Path(run, "posterior.nc")
     if "draws" not in result.table_names or result.draws.empty:
-        inside = (
-            f" Name a run inside it, such as {Path(run, next(iter(result.runs)))}."
-            if result.runs
-            else ""
-        )
+        inside = "".join(f" Name a run in it, such as {Path(run, n)}." for n in [*result.runs][:1])
         raise InputError(f"{run}: it has no draws to export.{inside}")
     rows = list(result.draws.groupby("chain").indices.values())
     count = min(map(len, rows))

@@ -18,7 +18,8 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.folder import load
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.writing import cell_text, write_text
-from dmcmc_cli.report.plots import PLOTS, STYLE, Plot, Subject
+from dmcmc_cli.report.canvas import STYLE, Plot, Subject
+from dmcmc_cli.report.plots import PLOTS
 
 MOST_ROWS = 25
 _FURTHER_TABLES = ("credible_sets", "models", "summary", "chains", "ladder")

@@ -11,7 +11,8 @@ from pydantic import model_validator
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled.vector import unsigned
-from dmcmc_cli.mcmc.neighborhoods import Graph, SiteModel, SiteWalk
+from dmcmc_cli.mcmc.graph import Graph
+from dmcmc_cli.mcmc.neighborhoods import SiteModel, SiteWalk
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs
 from dmcmc_cli.mcmc.walk import Position
@@ -106,10 +107,8 @@ class Gaussian(BoxTarget):
             self.couplings = np.zeros(0)
         else:
             precision = np.linalg.inv(np.atleast_2d(settings.cov))
-            self.sd, self.diagonal = (
-                np.sqrt(np.diag(np.atleast_2d(settings.cov))),
-                np.diag(precision),
-            )
+            self.sd = np.sqrt(np.diag(np.atleast_2d(settings.cov)))
+            self.diagonal = np.diag(precision)
             sites, others = np.nonzero(precision - np.diag(self.diagonal))
             self.edges = sites, others
             self.couplings = precision[self.edges]

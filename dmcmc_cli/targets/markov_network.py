@@ -11,7 +11,8 @@ from dmcmc_cli.compiled.vector import unsigned
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.uai import Network, read_evidence, read_network
-from dmcmc_cli.mcmc.neighborhoods import Graph, SiteModel, SiteWalk
+from dmcmc_cli.mcmc.graph import Graph
+from dmcmc_cli.mcmc.neighborhoods import SiteModel, SiteWalk
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs
 from dmcmc_cli.mcmc.walk import Position
@@ -94,9 +95,8 @@ class FactorModel(SiteModel):
         step, total = value - x[unsigned(site)], 0.0
         for use in self.factors.edges(site):
             entry = self.entries[unsigned(self.factors.others[use])]
-            total += (
-                self.logs[unsigned(entry + step * self.strides[use])] - self.logs[unsigned(entry)]
-            )
+            moved = entry + step * self.strides[use]
+            total += self.logs[unsigned(moved)] - self.logs[unsigned(entry)]
         return total
 
     def assign(self, x: Ints, site: int, value: int) -> float:
@@ -131,10 +131,8 @@ class MarkovNetwork(BoxTarget):
         self.graph = Graph.of_sorted_edges(ends[:, 0], ends[:, 1], len(sizes))
         self.most_changed = self.moves.fan * self.graph.largest_neighbourhood()
         self.log_reference_mass = self.log_n_states(np.inf)
-        ratio, near = (
-            4 + 1.5 * len(uses) / len(sizes),
-            self.moves.fan * (1 + len(pairs) / len(sizes)),
-        )
+        ratio = 4 + 1.5 * len(uses) / len(sizes)
+        near = self.moves.fan * (1 + len(pairs) / len(sizes))
         self.costs = Costs(ratio, 2 * ratio, near * (ratio + 20), 2 * len(uses), census=len(sizes))
 
     def describe(self) -> list[str]:

@@ -110,9 +110,8 @@ class Permutation(BoxTarget):
         return rng.permutation(len(self.weights)).astype(self.dtype)
 
     def given_start(self, initial: Any) -> Array:
-        if not isinstance(initial, list) or sorted(initial, key=str) != sorted(
-            range(len(self.low)), key=str
-        ):
+        entries = sorted(range(len(self.low)), key=str)  # What is given may not be numbers.
+        if not isinstance(initial, list) or sorted(initial, key=str) != entries:
             raise InputError(f"run.initial: list each of 0 to {len(self.low) - 1} once.")
         return super().given_start(initial)
 

@@ -24,9 +24,8 @@ def fit_adagrad(posterior: Posterior, settings: ViSettings, rng: np.random.Gener
     below = np.tril_indices(d if settings.family == "full" else 0, -1)
     require_memory(40.0 * batch * (2 * d + len(below[0])), "vi.optimizer: adagrad", "Use natural")
     start, stage = posterior.start, Stage("fitting")
-    parameters = np.concatenate(
-        [start.mean, np.log(start.root.diagonal()), np.zeros(len(below[0]))]
-    )
+    log_sds = np.log(start.root.diagonal())
+    parameters = np.concatenate([start.mean, log_sds, np.zeros(len(below[0]))])
     squares, trace = np.zeros_like(parameters), []
     for _ in range(settings.max_iterations):
         q, z = _unpacked(parameters, d, below), rng.standard_normal((batch, d))

@@ -99,15 +99,9 @@ def _drawn(
 
 
 def _affordable(posterior: Posterior, proposal: Proposal) -> int:
-    each = (
-        2 * (proposal.stages + 1)
-        if proposal.stages and posterior.has_gradients
-        else proposal.stages + 1
-    )
-    return max(
-        200,
-        min(int(BUDGET / (posterior.cost * each)), MOST_NUMBERS // len(proposal.frame.mean), 10**6),
-    )
+    calls = (proposal.stages + 1) * (2 if proposal.stages and posterior.has_gradients else 1)
+    in_time, in_memory = BUDGET / (posterior.cost * calls), MOST_NUMBERS / len(proposal.frame.mean)
+    return max(200, int(min(in_time, in_memory, 10**6)))
 
 
 def _hotter(proposal: Proposal) -> Proposal:
@@ -158,8 +152,7 @@ def _extended(posterior: Posterior, sample: Sample, least: int, rng: np.random.G
         stage.report(count, max(wanted, count), f"log evidence {sample.log_evidence:,.3f}")
         if wanted <= count:
             return sample
-        more = _drawn(
-            posterior, sample.proposal, int(min(1.05 * wanted - count, 4 * count, 10**5)) + 2, rng
-        )
+        extra = int(min(1.05 * wanted - count, 4 * count, 10**5)) + 2
+        more = _drawn(posterior, sample.proposal, extra, rng)
         points = np.concatenate([sample.points, more.points])
         sample = Sample(points, np.append(sample.log_weights, more.log_weights), sample.proposal)

@@ -43,9 +43,8 @@ def _promised_gain(q: Gaussian, here: Expectation, family: str) -> float:
     """What a whole step would add to the ELBO, to second order. It costs no pass over the data."""
     mismatch = q.root.T @ here.curvature @ q.root - np.eye(len(q.mean))
     mismatch = mismatch.diagonal() if family == "diagonal" else mismatch.ravel()
-    return (
-        here.gradient @ np.linalg.solve(here.curvature, here.gradient) / 2 + mismatch @ mismatch / 4
-    )
+    step = np.linalg.solve(here.curvature, here.gradient)
+    return step @ here.gradient / 2 + mismatch @ mismatch / 4
 
 
 def fit_natural(posterior: Posterior, settings: ViSettings = _DEFAULTS) -> Fit:

@@ -27,9 +27,8 @@ class Stage:
         if self.listener:
             speed = done / max(perf_counter() - self.start, 1e-9)
             left = (total - done) / speed if total and done else None
-            self.listener(
-                self.name, f"{speed:,.0f} steps/s, {detail}", total and done / total, left
-            )
+            fraction = total and done / total
+            self.listener(self.name, f"{speed:,.0f} steps/s, {detail}", fraction, left)
 
     def report_elbo(self, trace: list[float], most: int | None = None) -> None:
         self.report(len(trace), most, f"ELBO (a bound) {trace[-1]:,.3f}")

@@ -47,9 +47,8 @@ class Proposal:
     def _excess(self, posterior: Posterior, z: Floats) -> tuple[Floats, Floats]:
         """log posterior - log proposal, and its gradient in z where that is of use."""
         if not (self.stages and posterior.has_gradients):
-            return posterior.log_joint(self.frame.at(z)) - self.log_density(z), np.zeros(
-                (len(z), 1)
-            )
+            values = posterior.log_joint(self.frame.at(z))
+            return values - self.log_density(z), np.zeros((len(z), 1))
         values, slopes = posterior.with_gradient(self.frame.at(z))
         pull = (self.dof + z.shape[1]) / (self.dof + _squared(z))
         return values - self.log_density(z), slopes @ self.frame.root + pull[:, None] * z
@@ -63,20 +62,16 @@ class Proposal:
         the kicks are 0, which leaves the Crank–Nicolson step.
         """
         z, excess, slope = state
-        variance = ((self.dof + _squared(z)) / rng.chisquare(self.dof + z.shape[1], len(z)))[
-            :, None
-        ]
-        velocity, kick = (
-            np.sqrt(variance) * rng.standard_normal(z.shape),
-            self.angle / 2 * heat * variance,
-        )
+        variance = (self.dof + _squared(z)) / rng.chisquare(self.dof + z.shape[1], len(z))
+        velocity = np.sqrt(variance)[:, None] * rng.standard_normal(z.shape)
+        kick = self.angle / 2 * heat * variance[:, None]
         kicked, cos, sin = velocity + kick * slope, math.cos(self.angle), math.sin(self.angle)
         new_z = cos * z + sin * kicked
         new_excess, new_slope = self._excess(posterior, new_z)
         new_velocity = cos * kicked - sin * z + kick * new_slope
         energy = _squared(new_z) + _squared(new_velocity) - _squared(z) - _squared(velocity)
         with np.errstate(invalid="ignore"):
-            log_ratio = heat * (new_excess - excess) - energy / (2 * variance[:, 0])
+            log_ratio = heat * (new_excess - excess) - energy / (2 * variance)
         accepted = log_ratio > -rng.exponential(size=len(z))
         for old, new in zip(state, (new_z, new_excess, new_slope)):
             old[accepted] = new[accepted]

@@ -56,8 +56,7 @@ def _interval(posterior: Posterior, sample: Sample, points: Floats) -> Floats:
         from scipy.special import stdtrit
 
         scale = np.linalg.norm(posterior.in_data_units(proposal.frame.root.T), axis=0)
-        exact = posterior.in_data_units(proposal.frame.mean) + np.outer(
-            stdtrit(proposal.dof, LEVELS), scale
-        )
+        centre = posterior.in_data_units(proposal.frame.mean)
+        exact = centre + np.outer(stdtrit(proposal.dof, LEVELS), scale)
         ends += exact - np.quantile(points, LEVELS, axis=0, method="hazen")
     return ends

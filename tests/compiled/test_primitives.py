@@ -31,6 +31,18 @@ def test_polynomial_exp_and_log_match_libm():
     np.testing.assert_allclose(logs, x, rtol=1e-13, atol=1e-13)
 
 
+@kernel
+def _single_logs(x, logs):
+    for i in range(len(x)):
+        logs[i] = vector.single_log(x[i])
+
+
+def test_the_single_precision_log_matches_libm():
+    x = np.geomspace(2.0**-33, 1.1, 100_001, dtype=np.float32)
+    _single_logs(x, logs := np.zeros_like(x))
+    np.testing.assert_allclose(logs, np.log(x, dtype=float), rtol=4e-7)
+
+
 def test_stream_is_numpys_sfc64():
     seed, out = np.random.SeedSequence(7), np.zeros(100)
     _uniforms(Stream.seeded(seed), out)

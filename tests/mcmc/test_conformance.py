@@ -223,6 +223,8 @@ class Forked:
     def __gt__(self, bound):
         return not self < bound
 
+    __ge__ = __gt__
+
     def __int__(self):
         return next(k for k in itertools.count() if self < k + 1)
 

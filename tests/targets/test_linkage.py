@@ -12,9 +12,9 @@ from dmcmc_cli.arrays import frozen
 from dmcmc_cli.compiled.snapshots import as_plain
 from dmcmc_cli.config import load_config
 from dmcmc_cli.experiments.api import execute
-from dmcmc_cli.experiments.ledger import Context, Interrupted
+from dmcmc_cli.experiments.context import Context, Interrupted
 from dmcmc_cli.experiments.sampling import build_target
-from dmcmc_cli.targets.linkage import build, candidates, paths, target, tiles
+from dmcmc_cli.targets.linkage import blocks, build, candidates, paths, target, tiles
 from dmcmc_cli.targets.linkage.beliefs import Beliefs
 from dmcmc_cli.targets.linkage.fields import Field
 from dmcmc_cli.targets.linkage.models import GIVEN_WEIGHTS, MatchingPrior
@@ -257,6 +257,22 @@ def test_blocking_forbids_links_across_blocks_but_a_blank_agrees_with_anything()
     left, right = LEFT.assign(area=["n", "s", ""]), RIGHT.assign(area=["N", "n", "s", ""])
     links = dm.exact({"target": linkage(left, right, fields=["a"], block_on=["area"])}).links
     assert links.groupby("left")["right"].apply(list).tolist() == [[1, 2, 4], [3, 4], [1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize("bundle", [1, 8, 128])
+def test_any_mix_of_blocks_and_blanks_gives_each_allowed_pair_once(monkeypatch, bundle):
+    monkeypatch.setattr(blocks, "_BUNDLE_RECORDS", bundle)
+    monkeypatch.setattr(tiles, "_TILE_PAIRS", 50)
+    rng = np.random.default_rng(bundle)
+    left, right = (rng.choice(["", *"pqrst"], (n, 3)) for n in (40, 50))
+    blank = (left[:, None] == "") | (right == "")
+    allowed = ((left[:, None] == right) | blank)[..., 1:].all(axis=2)
+    frames = (pd.DataFrame(side, columns=list("abc")) for side in (left, right))
+    settings = {"target": linkage(*frames, fields=["a"], block_on=["b", "c"])}
+    linked = build_target(load_config(settings))
+    np.testing.assert_array_equal(linked.ends, allowed.nonzero())
+    equal = (left[:, None] == right)[..., 0][allowed & ~blank[..., 0]]
+    assert list(linked.agreement.totals) == [equal.sum(), (~equal).sum()]
 
 
 def test_levels_of_agreement():

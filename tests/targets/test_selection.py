@@ -158,7 +158,7 @@ def test_pure_noise_on_wide_data_selects_next_to_nothing():
 def tiny_shortlist(monkeypatch):
     """Makes narrow data use guests, so that they can be checked against enumeration."""
 
-    def tiny(target, promise, count):
+    def tiny(target, *wishes):
         core = np.union1d([2], np.flatnonzero(target.widths > 1))
         return {"core": core, "guests": np.array(6)}
 

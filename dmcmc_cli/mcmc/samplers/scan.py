@@ -2,7 +2,8 @@
 
 In a fixed order plain Metropolis need not be ergodic: on a flat target it flips every site every
 time. So each visit is skipped with a small probability. A visit's randomness is a threshold for
-the log ratio, drawn ahead in bulk, which lets a walk vectorise a whole run of sites.
+the log ratio, drawn ahead in bulk, which lets a walk vectorise a whole run of sites. It is
+drawn from 32 bits, so a chance of acceptance is right to within 2^-32 and a part in a million.
 """
 
 import math
@@ -12,8 +13,8 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.compiled import Record, outline
-from dmcmc_cli.compiled.random import Variates, split_mix, to_unit
-from dmcmc_cli.compiled.vector import log
+from dmcmc_cli.compiled.random import Variates, split_mix
+from dmcmc_cli.compiled.vector import single_log
 from dmcmc_cli.mcmc.balancing import Balancing
 from dmcmc_cli.mcmc.samplers.base import Clock, Sampler
 from dmcmc_cli.mcmc.target import Costs, Target
@@ -21,6 +22,7 @@ from dmcmc_cli.mcmc.walk import Ability, Walk
 
 SKIPPED = 1 / 16
 _BULK = 1024
+_PER_UNIT = np.float32(2.0**-32 / (1 - SKIPPED))
 
 
 class Cursor(Record):
@@ -37,7 +39,7 @@ class Scan(Sampler):
 
     @classmethod
     def build(cls, target: Target, balancing: Balancing) -> Self:
-        return cls(target.n_sites, Cursor(), np.zeros(_BULK))
+        return cls(target.n_sites, Cursor(), np.zeros(_BULK, np.float32))
 
     @staticmethod
     def step_cost(costs: Costs) -> float:
@@ -60,7 +62,10 @@ class Scan(Sampler):
     @outline
     def draw_thresholds(self, rng: Variates) -> None:
         key, thresholds = rng.bits(), self.thresholds
+        words, halves = thresholds.view(np.uint64), thresholds.view(np.uint32)
+        for i in range(_BULK // 2):
+            words[i] = split_mix(key, i)
         for i in range(_BULK):
-            u = (1.0 - to_unit(split_mix(key, i))) * (1.0 / (1.0 - SKIPPED))
-            thresholds[i] = log(u) if u < 1.0 else math.inf
+            u = (np.float32(halves[i]) + np.float32(0.5)) * _PER_UNIT
+            thresholds[i] = single_log(u) if u < 1.0 else np.float32(math.inf)
         self.cursor.used = 0

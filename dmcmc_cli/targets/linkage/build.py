@@ -7,13 +7,13 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Floats, frozen
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.mcmc.neighborhoods import Graph
+from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.targets.linkage import candidates as pruning
 from dmcmc_cli.targets.linkage import models
 from dmcmc_cli.targets.linkage.candidates import Candidates
-from dmcmc_cli.targets.linkage.fields import Records, read_records
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
 from dmcmc_cli.targets.linkage.paths import NONE
+from dmcmc_cli.targets.linkage.records import Records, read_records
 from dmcmc_cli.targets.linkage.settings import LinkageSettings
 from dmcmc_cli.targets.linkage.target import Linkage, Pruning
 from dmcmc_cli.targets.linkage.tiles import Scorer, Tiling
@@ -47,14 +47,12 @@ def build_linkage(settings: LinkageSettings) -> Linkage:
 
     def bound(links: float, log_ratios: Floats, free: tuple[Floats, Floats]) -> float:
         fitted = [models.by_level(log_ratios[a:b]) for a, b in pairwise(starts)]
-        return pruning.pruned_links(
-            tiling, kept, fitted + known, prior.typical_log_odds(links), free
-        )
+        log_odds = prior.typical_log_odds(links)
+        return pruning.pruned_links(tiling, kept, fitted + known, log_odds, free)
 
     pairs = _pairs(kept, records, agreement, known)
-    return Linkage(
-        records, pairs, prior, agreement, Pruning(kept.log_weights, tiling.n_pairs, bound)
-    )
+    pruned = Pruning(kept.log_weights, tiling.n_pairs, bound)
+    return Linkage(records, pairs, prior, agreement, pruned)
 
 
 def _pairs(kept: Candidates, records: Records, agreement: Agreement, known: list[Scorer]) -> Pairs:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.targets.linkage.fields import Compared
@@ -31,18 +32,12 @@ def level_totals(tiling: Tiling, n_levels: list[int]) -> list[Floats]:
     """How many of all the pairs, pruned or not, are at each level of each field."""
 
     def count(tile: Tile, compared: list[Compared]) -> list[Floats]:
-        return [
-            np.bincount(
-                p.levels.ravel(),
-                np.outer(np.bincount(p.rows), np.bincount(p.columns)).ravel(),
-                n + 1,
-            )[:n]
-            for p, n in zip(compared, n_levels)
-        ]
+        return [tile.level_counts(part)[:n] for part, n in zip(compared, n_levels)]
 
     totals = [np.zeros(n) for n in n_levels]
     for counts in tiling.map(count):
-        totals = [total + more for total, more in zip(totals, counts)]
+        for total, more in zip(totals, counts):
+            total[: len(more)] += more
     return totals
 
 
@@ -57,7 +52,8 @@ def best_scores(
 
     left, right = (np.full(size, -np.inf, np.float32) for size in sizes)
     for tile, of_left, of_right in tiling.map(best):
-        left[tile.left], right[tile.right] = of_left, np.maximum(right[tile.right], of_right)
+        left[tile.left] = np.maximum(left[tile.left], of_left)
+        right[tile.right] = np.maximum(right[tile.right], of_right)
     return left, right
 
 
@@ -114,14 +110,12 @@ def pruned_links(
     A pair's probability is its weight times the chance that both its records are unlinked, and
     that chance is at most the smaller of the two in `free`.
     """
-    starts = np.searchsorted(kept.left, np.arange(len(free[0]) + 1))
+    is_kept = np.ones(len(kept.left), bool)
+    kept_pairs = csr_array((is_kept, (kept.left, kept.right)), (len(free[0]), len(free[1])))
 
     def mass(tile: Tile, compared: list[Compared]) -> float:
         weights = np.exp(np.minimum(tile.log_weights(compared, scorers) + np.float32(log_odds), 80))
-        places = np.zeros(len(free[1]), int)
-        places[tile.right] = np.arange(len(tile.right))
-        for row, record in enumerate(tile.left):
-            weights[row, places[kept.right[starts[record] : starts[record + 1]]]] = 0.0
+        weights[kept_pairs[tile.left][:, tile.right].nonzero()] = 0.0
         weights *= np.minimum(free[1][tile.right, None], free[0][tile.left], dtype=np.float32).T
         return float(np.minimum(weights.sum(axis=1, dtype=float), 1.0).sum())
 

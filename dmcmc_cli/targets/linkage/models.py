@@ -44,9 +44,8 @@ class MatchingPrior(Struct):
             logs = gammaln(larger - m + 1) + betaln(1 + m, 1 + smaller - m)
         elif model == HIT_MISS:
             within = gammainc(1 + n - m, n) - gammainc(1 + n - m, larger)
-            logs = (
-                m * np.log(4) + betaln(1 + m, 1 + n - 2 * m) + gammaln(1 + n - m) + np.log(within)
-            )
+            over_p = m * np.log(4) + betaln(1 + m, 1 + n - 2 * m)
+            logs = over_p + gammaln(1 + n - m) + np.log(within)
         return cls(model, larger, smaller, frozen(logs - logs[0]))
 
     def typical_log_odds(self, m: float) -> float:
@@ -59,9 +58,8 @@ class MatchingPrior(Struct):
             return 0.0
         n, linked = self.larger + self.smaller, rng.gamma(1.0 + m)
         if self.model == COMPARISON:
-            return math.log(
-                linked / (rng.gamma(1.0 + self.smaller - m) * rng.gamma(1.0 + self.larger - m))
-            )
+            single, rate = rng.gamma(1.0 + self.smaller - m), rng.gamma(1.0 + self.larger - m)
+            return math.log(linked / (single * rate))
         single, entities = rng.gamma(1.0 + n - 2 * m), 0.0
         while not self.larger <= entities <= n:
             entities = rng.gamma(1.0 + n - m)
@@ -90,9 +88,7 @@ class Agreement(Struct):
                 count, all_pairs = linked[level], self.totals[level]
                 total += math.lgamma(1.0 + count) + _log_falling(1.0 + all_pairs, count)
                 links, pairs = links + count, pairs + all_pairs
-            total += (
-                math.lgamma(size) - math.lgamma(size + links) - _log_falling(size + pairs, links)
-            )
+            total += _log_falling(size + links, links) - _log_falling(size + pairs, links)
         return total
 
     def draw_logs(self, linked: Ints, beta: float, rng: Variates, out: Floats) -> None:

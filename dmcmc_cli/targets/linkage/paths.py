@@ -92,13 +92,13 @@ class Guide(Struct):
         left, right = (Side.of(e, believed.linked, a) for e, a in zip(ends, believed.alone))
         counts = np.diff(left.starts)
         owners = np.repeat(np.arange(len(counts)), counts)
-        guess, record = (
+        guess, share = (
             np.where(left.options == NONE, beliefs.alone[0][owners], beliefs.linked[left.options])
             for beliefs in (believed, seen)
         )
-        unrests = np.sqrt(1 - np.minimum(guess, record)).clip(LEAST_UNREST)
+        unrests = np.sqrt(1 - np.minimum(guess, share)).clip(LEAST_UNREST)
         log_unrests = np.where(counts[owners] > 1, np.log(unrests), -np.inf)
-        return cls(left, right, frozen(log_unrests, np.float32)), unrests @ record / len(counts)
+        return cls(left, right, frozen(log_unrests, np.float32)), unrests @ share / len(counts)
 
     def log_unrest(self, left: int, option: int) -> float:
         """Pairs are numbered in the order of their left records."""

@@ -26,11 +26,7 @@ def _by_name(given: Any) -> Any:
             str(i.get("left") if isinstance(i, dict) else i): i if isinstance(i, dict) else None
             for i in items
         }
-    elif isinstance(given, dict) and {"left", "right"} <= given.keys() <= {
-        "left",
-        "right",
-        "compare",
-    }:
+    elif isinstance(given, dict) and given.keys() - {"compare"} == {"left", "right"}:
         given = {str(given["left"]): given}
     if not isinstance(given, dict):
         return given

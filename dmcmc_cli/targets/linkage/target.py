@@ -15,9 +15,9 @@ from dmcmc_cli.mcmc.target import Costs, Findings, Target
 from dmcmc_cli.mcmc.walk import Ability, Position
 from dmcmc_cli.targets.linkage import matchings
 from dmcmc_cli.targets.linkage.beliefs import Beliefs
-from dmcmc_cli.targets.linkage.fields import Records
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
 from dmcmc_cli.targets.linkage.paths import NONE, Guide, Path
+from dmcmc_cli.targets.linkage.records import Records
 from dmcmc_cli.targets.linkage.walk import LinkWalk, Pairs, Totals
 
 LEAST_LISTED = 0.01

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.limits import cores
-from dmcmc_cli.targets.linkage.fields import BLANK, Compared, Field, Records
+from dmcmc_cli.targets.linkage.blocks import Members, bundles
+from dmcmc_cli.targets.linkage.fields import Compared, Field
+from dmcmc_cli.targets.linkage.records import Records
 
 MOST_PAIRS = 4 * 10**9
 _TILE_PAIRS = 2**21
@@ -22,8 +24,10 @@ Scorer = Callable[[Array, Ints], Floats]
 
 
 class Tile:
-    def __init__(self, left: Ints, right: Ints, fields: list[Field]) -> None:
-        self.left, self.right, self.fields = left, right, fields
+    def __init__(self, left: Members, right: Members, fields: list[Field]) -> None:
+        self.left, self.right, self.fields = left.records, right.records, fields
+        is_whole = np.ptp(np.append(left.blocks, right.blocks)) == 0
+        self.forbidden = None if is_whole else left.blocks[:, None] != right.blocks
         self.kept: list[Compared] | None = None
 
     def compared(self) -> list[Compared]:
@@ -32,33 +36,42 @@ class Tile:
     def log_weights(self, compared: list[Compared], scorers: list[Scorer]) -> Array:
         total = np.zeros((len(self.right), len(self.left)), np.float32)
         for part, score in zip(compared, scorers):
-            total += (
-                score(part.levels, part.left_codes)
-                .astype(np.float32)[part.rows]
-                .T.copy()[part.columns]
-            )
+            by_value = score(part.levels, part.left_codes).astype(np.float32)
+            total += by_value[part.rows].T.copy()[part.columns]  # Whole rows are fastest to gather.
+        if self.forbidden is not None:
+            total[self.forbidden.T] = -np.inf
         return total.T
+
+    def level_counts(self, part: Compared) -> Floats:
+        """Of the allowed pairs, up to the highest level that occurs."""
+        if self.forbidden is not None:
+            return np.bincount(part.levels[np.ix_(part.rows, part.columns)][~self.forbidden])
+        repeats = np.outer(
+            np.bincount(part.rows), np.bincount(part.columns, None, part.levels.shape[1])
+        )
+        return np.bincount(part.levels.ravel(), repeats.ravel())
 
 
 class Tiling:
     def __init__(self, records: Records) -> None:
-        blocks = list(_blocks(records))
-        self.n_pairs = sum(len(left) * len(right) for left, right in blocks)
+        found = list(bundles(records))
+        self.n_pairs = sum(count for _, _, count in found)
         if self.n_pairs > MOST_PAIRS:
             raise InputError(
                 f"target: there are {self.n_pairs:,} pairs to compare, and the limit is "
                 f"{MOST_PAIRS:,}. Name a field under `block_on` that true links agree on."
             )
-        self.tiles = [
-            Tile(part, right, records.fields + records.blocking)
-            for left, right in blocks
-            for part in np.array_split(
-                left, min(len(left), -(-len(left) * len(right) // _TILE_PAIRS))
+        self.tiles: list[Tile] = []
+        for left, right, _ in found:
+            height, fields = (
+                max(1, _TILE_PAIRS // len(right.records)),
+                records.fields + records.blocking,
             )
-        ]
+            for top in range(0, len(left.records), height):
+                self.tiles.append(Tile(left.part(slice(top, top + height)), right, fields))
         self._room = _CACHE_BYTES
 
-    def map(self, function: Callable[[Tile, list[Compared]], T], tiles: Any = None) -> Iterator[T]:
+    def map(self, function: Callable[[Tile, list[Compared]], T]) -> Iterator[T]:
         """In order, on every core, with only a few results waiting at a time."""
 
         def visit(tile: Tile) -> T:
@@ -68,31 +81,7 @@ class Tiling:
                 tile.kept = compared
             return function(tile, compared)
 
-        waiting = iter(self.tiles if tiles is None else tiles)
+        waiting = iter(self.tiles)
         with ThreadPoolExecutor(cores()) as pool:
             while batch := list(islice(waiting, 8 * cores())):
                 yield from pool.map(visit, batch)
-
-
-def _blocks(records: Records) -> Iterator[tuple[Ints, Ints]]:
-    """Left records with one key, and the right ones that agree with it. A blank agrees with all."""
-    left = _grouped([field.left for field in records.blocking], len(records.left_ids))
-    right = _grouped([field.right for field in records.blocking], len(records.right_ids))
-    patterns = {tuple(code != BLANK for code in key) for key in right}
-    for key, members in left.items():
-        if BLANK in key:
-            others = [k for k in right if all(a == b or BLANK in (a, b) for a, b in zip(key, k))]
-        else:
-            others = sorted(
-                tuple(c * kept for c, kept in zip(key, pattern)) for pattern in patterns
-            )
-        if found := [right[other] for other in others if other in right]:
-            yield members, np.concatenate(found)
-
-
-def _grouped(columns: list[Ints], n: int) -> dict[tuple[int, ...], Ints]:
-    if not columns:
-        return {(): np.arange(n)}
-    keys, codes = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return dict(zip(map(tuple, keys.tolist()), members))

@@ -13,7 +13,7 @@ from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import fill, signed, unsigned
-from dmcmc_cli.mcmc.neighborhoods import Graph
+from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.linkage.models import Agreement, MatchingPrior
 from dmcmc_cli.targets.linkage.paths import NONE, Path
@@ -83,19 +83,15 @@ class LinkWalk(Walk):
         (of_left, of_right), beta, gain = self.links_at(move), self.now.beta, self.evidence(move)
         if of_left == move:
             return -self.latent[0] - beta * gain
+        if of_left == NONE and of_right == NONE:
+            return self.latent[0] + beta * gain
         if of_left == NONE or of_right == NONE:
-            dropped = max(of_left, of_right)
-            return (
-                self.latent[0] + beta * gain
-                if dropped == NONE
-                else beta * (gain - self.evidence(dropped))
-            )
+            return beta * (gain - self.evidence(max(of_left, of_right)))
         other = self.leftovers(of_left, of_right)
         if other == NONE:
             return -math.inf
-        return beta * (
-            gain + self.evidence(other) - self.evidence(of_left) - self.evidence(of_right)
-        )
+        lost = self.evidence(of_left) + self.evidence(of_right)
+        return beta * (gain + self.evidence(other) - lost)
 
     def apply(self, move: int) -> int:
         of_left, of_right = self.links_at(move)

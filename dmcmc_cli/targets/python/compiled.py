@@ -214,11 +214,8 @@ def _one_number(value: Any) -> float:
 
 @overload(_one_number, strict=False)
 def _(value: Any) -> Any:
-    return (
-        (lambda value: value.item())
-        if isinstance(value, numba.types.Array)
-        else (lambda value: value)
-    )
+    is_array = isinstance(value, numba.types.Array)
+    return (lambda value: value.item()) if is_array else (lambda value: value)
 
 
 def _compiled_density(file: UserFile, n: int) -> Any:

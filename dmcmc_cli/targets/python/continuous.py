@@ -17,9 +17,8 @@ class UserPosterior(Posterior):
         initial = file.get("initial", "`initial = [0.0, …]`, with a number for each parameter")
         try:
             mean = np.array(initial, dtype=float).ravel()
-            sd = np.broadcast_to(
-                np.array(vars(file.module).get("initial_sd", 1.0), float), mean.shape
-            )
+            given = vars(file.module).get("initial_sd", 1.0)
+            sd = np.broadcast_to(np.array(given, float), mean.shape)
         except (TypeError, ValueError):
             mean = sd = np.array([np.nan])
         if not (mean.size and np.isfinite(mean + sd).all() and (sd > 0).all()):

@@ -31,9 +31,8 @@ class PlainPython(Target):
     def __init__(self, file: UserFile) -> None:
         file.function("log_target")
         self.file, self.graph = file, StateGraph(file)
-        self.initial = self._possible(
-            file.get("initial", "`initial = …`, a possible state"), file.name
-        )
+        initial = file.get("initial", "`initial = …`, a possible state")
+        self.initial = self._possible(initial, file.name)
         self.blank_portrait = np.empty(1, object)
         nodes = self._probe()
         lengths = {len(coordinates_of(node.state) or ()) for node in nodes}
@@ -46,8 +45,9 @@ class PlainPython(Target):
             self.observables = self.state_names if dimension else ()
         self._test_repeatable(nodes)
         self.most_moves = self.n_sites = max(1, *(len(node.moves.nodes) for node in nodes))
-        self.costs = Costs(  # Even one ratio needs the neighbour's own neighbours listed.
-            ratio=1000 + 500 * self.most_moves, apply=1000, changed=1000 * self.most_moves, restore=1000,
+        listing = 500 * self.most_moves  # Even one move needs its own neighbours listed.
+        self.costs = Costs(
+            ratio=1000 + listing, apply=1000, changed=2 * listing, restore=1000,
             census=100 + 100 * dimension, observe=200 + 200 * len(self.observables),
         )  # fmt: skip
 
@@ -176,11 +176,7 @@ def _boxed(states: list[Any]) -> Array:
 def _like(model: Any, given: Any) -> Any:
     """A value from a config, in the form of the file's own states."""
     if isinstance(model, np.ndarray):
-        return (
-            np.resize(np.array(given, model.dtype), model.shape)
-            if np.ndim(given) == 0
-            else np.array(given)
-        )
+        return np.array(given) if np.ndim(given) else np.full(model.shape, given, model.dtype)
     if isinstance(model, tuple | list):
         items = given if isinstance(given, list) else [given] * len(model)
         return type(model)(_like(model[0], item) if model else item for item in items)

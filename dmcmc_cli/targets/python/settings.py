@@ -21,9 +21,9 @@ class PythonSettings(TargetSettings):
 
     def commands(self) -> tuple[str, ...]:
         file = UserFile(self.file, self.params)
-        return ("sample",) * (file.has("log_target") or not file.has("log_joint")) + (
-            "vi",
-        ) * file.has("log_joint")
+        if not file.has("log_joint"):
+            return ("sample",)
+        return ("sample", "vi") if file.has("log_target") else ("vi",)
 
     def build(self, neighborhood: NeighborhoodSettings) -> "Target":
         file = UserFile(self.file, self.params)

@@ -33,9 +33,8 @@ class LogisticPosterior(Posterior):
 
     def with_gradient(self, thetas: Floats) -> tuple[Floats, Floats]:
         values, slopes = self.likelihood.at(thetas, gradient=True)
-        return values + self._log_prior(thetas), slopes - (
-            thetas - self.prior_mean
-        ) * self._precision
+        pull = (thetas - self.prior_mean) * self._precision
+        return values + self._log_prior(thetas), slopes - pull
 
     def _log_prior(self, thetas: Floats) -> Floats:
         return self._log_constant - 0.5 * (thetas - self.prior_mean) ** 2 @ self._precision

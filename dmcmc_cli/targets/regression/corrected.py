@@ -147,10 +147,8 @@ class CorrectedWalk(Walk):
         size = len(self.held_portrait)
         copy(out[:size], self.held_portrait)
         if len(out) > size:
-            coefficients, columns = (
-                out[size:].view(np.float32),
-                self.held_columns[: self.held.count],
-            )
+            coefficients = out[size:].view(np.float32)
+            columns = self.held_columns[: self.held.count]
             for column in columns:
                 rank = 0
                 for other in columns:
@@ -269,9 +267,8 @@ def _log_correction(walk: CorrectedWalk, count: int) -> float:
         weights = gram.row_weights[start:end]
         for row in range(len(eta)):
             value = eta[row]
-            total += (linear[row] + 0.5 * weights[row] * value) * value - trials[row] * softplus(
-                value
-            )
+            quadratic = (linear[row] + 0.5 * weights[row] * value) * value
+            total += quadratic - trials[row] * softplus(value)
     return total
 
 

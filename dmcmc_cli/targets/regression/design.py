@@ -10,7 +10,7 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.files.delimited import Layout
+from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.table import MISSING, Table
 from dmcmc_cli.limits import require_memory
@@ -61,9 +61,8 @@ class Design:
     def terms_table(self) -> pd.DataFrame:
         """What `predict` needs to encode new rows. A reference level has no variable."""
         rows: list[tuple[Any, ...]] = []
-        moments = zip(
-            self.centre, self.matrix.T[:: 1 + len(self.rows) // 1000].std(axis=0) * self.scale
-        )
+        spreads = self.matrix.T[:: 1 + len(self.rows) // 1000].std(axis=0) * self.scale
+        moments = zip(self.centre, spreads)
         for term in self.terms:
             rows += [("", term.name, level, np.nan, np.nan) for level in term.levels[:1]]
             for variable, level, (centre, sd) in zip(

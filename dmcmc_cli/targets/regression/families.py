@@ -99,9 +99,8 @@ class ZellnerSiow(GPrior):
             g, new = latent[0], latent[0] * math.exp(step)
             gain = self.log_bayes_factor(fit.explained, fit.count, new)
             gain -= self.log_bayes_factor(fit.explained, fit.count, g)
-            if new < 1e100 and rng.accepts(
-                beta * gain + self.log_prior(step, new) - self.log_prior(0.0, g)
-            ):
+            log_ratio = beta * gain + self.log_prior(step, new) - self.log_prior(0.0, g)
+            if new < 1e100 and rng.accepts(log_ratio):
                 latent[0] = new
 
     def log_evidence(self, fit: Fit) -> float:

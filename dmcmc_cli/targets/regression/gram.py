@@ -8,14 +8,17 @@ Working columns are laid out as: guests, the first column of each core predictor
 columns of categorical ones, and the columns that are always in.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled import Struct, outline
 from dmcmc_cli.compiled.vector import dot
-from dmcmc_cli.mcmc.neighborhoods import Graph
+from dmcmc_cli.limits import cores
+from dmcmc_cli.mcmc.graph import Graph
 
 
 class Gram(Struct):
@@ -51,10 +54,13 @@ def _weighted_dot(a: Floats, b: Floats, weights: Floats) -> float:
 
 def cross_products(data: Floats, weights: Floats, columns: Ints) -> Floats:
     """X W X[columns]ᵀ, a block of rows at a time so that no large copy is made."""
-    cross, block = np.zeros((len(data), len(columns))), max(2048, 2**20 // len(columns))
-    for start in range(0, data.shape[1], block):
-        rows = slice(start, start + block)
-        cross += data[:, rows] @ (data[columns, rows] * (weights[rows] if len(weights) else 1.0)).T
+    cross, block = np.zeros((len(data), len(columns))), max(2048, 2**20 // (1 + len(columns)))
+    # BLAS threads spin after their work, and would hold up the chains, so it is seldom given more.
+    with threadpool_limits(cores(), "blas") if data.size * len(columns) > 2e9 else nullcontext():
+        for start in range(0, data.shape[1], block):
+            rows = slice(start, start + block)
+            weighted = data[columns, rows] * (weights[rows] if len(weights) else 1.0)
+            cross += data[:, rows] @ weighted.T
     return cross
 
 

@@ -16,9 +16,9 @@ from dmcmc_cli.targets.regression.design import INTERCEPT
 from dmcmc_cli.targets.regression.factor import SINGULAR
 from dmcmc_cli.targets.regression.families import GPrior, Shrinkage, ZellnerSiow
 from dmcmc_cli.targets.regression.gram import Gram, build_gram, cross_products
+from dmcmc_cli.targets.regression.linear_walk import LinearWalk
 from dmcmc_cli.targets.regression.selection import Selection
 from dmcmc_cli.targets.regression.settings import LinearSettings
-from dmcmc_cli.targets.regression.walk import LinearWalk
 
 _LOG_G = np.linspace(-6.0, 50.0, 1121)
 
@@ -90,9 +90,8 @@ class LinearSelection(Selection):
         g = self._g_values
         logs = 0.5 * ((self.dof - k) * np.log1p(g) - self.dof * np.log1p(np.outer(unexplained, g)))
         if self.mixes_g:
-            logs += 0.5 * (np.log(self.n / (2 * np.pi * g)) - self.n / g) + np.log(
-                np.diff(_LOG_G)[0]
-            )
+            log_density = 0.5 * (np.log(self.n / (2 * np.pi * g)) - self.n / g)
+            logs += log_density + np.log(_LOG_G[1] - _LOG_G[0])
         return logs
 
     def enumeration_cost(self) -> float:
@@ -121,11 +120,7 @@ class LinearSelection(Selection):
         models = [self.columns_in(x) for x in self.state_columns(tables.resampled(findings, rng))]
         used, sizes = np.unique(np.concatenate(models)), np.array(list(map(len, models)))
         rows = self.design.matrix if len(used) == self.n_columns else self.design.matrix[used]
-        gram = (
-            cross_products(rows, np.zeros(0), np.arange(len(used)))
-            if len(used)
-            else np.zeros((0, 0))
-        )
+        gram = cross_products(rows, np.zeros(0), np.arange(len(used)))
         parts, noise = [], np.zeros(len(models))
         for k in np.unique(sizes):
             for draws in np.array_split(np.flatnonzero(sizes == k), 1 + k * k // 2000):
@@ -154,9 +149,8 @@ class LinearSelection(Selection):
         g = self._g_values[(logs + rng.gumbel(size=logs.shape)).argmax(axis=1)]
         s = g / (1 + g)
         sd = np.sqrt((1 - s * r2) / rng.chisquare(self.dof, len(g)))
-        whitened = s[:, None] * whitened + (np.sqrt(s) * sd)[:, None] * rng.normal(
-            size=columns.shape
-        )
+        noise = (np.sqrt(s) * sd)[:, None] * rng.normal(size=columns.shape)
+        whitened = s[:, None] * whitened + noise
         slopes = np.linalg.solve(roots.transpose(0, 2, 1), whitened[..., None])[..., 0]
         return slopes * self.coefficient_scale[columns], sd * self.y_scale
 

@@ -137,10 +137,7 @@ class LogisticSelection(Selection):
         for i, x in enumerate(models):
             sample, columns = self._sample_of(x, rng), np.sort(self.columns_in(x))
             logs[i], errors[i] = sample.log_evidence + self.prior.log_probability(x), sample.mcse
-            moments[i][:, columns] = (
-                sample.weights @ sample.points,
-                sample.weights @ sample.points**2,
-            )
+            moments[i][:, columns] = [sample.weights @ sample.points**power for power in (1, 2)]
             coefficients[i, :, : len(columns)] = sample.resampled(each, rng)
         log_evidence = np.logaddexp.reduce(logs)
         weights = np.exp(logs - log_evidence)

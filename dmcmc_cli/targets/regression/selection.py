@@ -45,10 +45,8 @@ class Selection(Target):
         if not free.any():
             raise InputError("target.always: every predictor is in it, so there is none to select.")
         self.state_names = [term.name for term, is_free in zip(design.terms, free) if is_free]
-        self.firsts, self.widths = (
-            (np.cumsum(design.widths) - design.widths)[free],
-            design.widths[free],
-        )
+        self.widths = design.widths[free]
+        self.firsts = np.cumsum(design.widths)[free] - self.widths
         self.always_columns = np.flatnonzero(np.repeat(design.always, design.widths))
         self.n_predictors, (self.n_columns, self.n) = len(self.widths), design.matrix.shape
         self.prior = model_prior(settings.prior, self.state_names, self.n)
@@ -79,16 +77,14 @@ class Selection(Target):
     def adopt(self, tuning: dict[str, Array]) -> None:
         self._tuning = tuning
         core, n_guests = tuning["core"], int(tuning["guests"])
-        self.layout = layout = Layout.of(
-            core, n_guests, self.firsts, self.widths, self.always_columns
-        )
+        layout = Layout.of(core, n_guests, self.firsts, self.widths, self.always_columns)
+        self.layout = layout
         width, slots = len(layout.columns), len(layout.terms)
         require_memory(8.0 * width * (self.n_columns + 8 * width), "target: its Gram matrix")
         self.gram, self.catalogue = self.build_gram(), self._catalogue()
         self.n_sites, self.most_moves = slots, slots + self.trades * (slots * slots // 4)
-        self.gallery_size = int(
-            np.clip(GALLERY_BYTES // (len(self.blank_portrait) + self.gallery_extra), 512, 8192)
-        )
+        portrait_bytes = len(self.blank_portrait) + self.gallery_extra
+        self.gallery_size = int(np.clip(GALLERY_BYTES // portrait_bytes, 512, 8192))
         self.costs = self.declared_costs(float(tuning["size"]) + layout.n_always + 1)
         self.log_reference_mass = 0.0 if self.every_model_is_possible() else None
 
@@ -102,9 +98,8 @@ class Selection(Target):
         width, guests = len(self.layout.columns), self.layout.n_guests
         apply = 100 + 0.1 * width * (k + 4) + k * k
         groups = float(np.sum(self.widths[self.widths > 1] * (k * k + 50)))
-        changed = (40 + 2.5 * self.n_sites + groups) * (
-            1 + self.trades * k
-        ) + self.trades * 2 * k * apply
+        flips = 40 + 2.5 * self.n_sites + groups
+        changed = flips + self.trades * k * (flips + 2 * apply)
         return Costs(
             ratio=20 + self.trades * apply, apply=apply, changed=changed,
             restore=k * apply + self.n_predictors, census=0.25 * (100 + 4 * self.n_sites + groups),
@@ -135,13 +130,9 @@ class Selection(Target):
         slots = np.full(self.n_predictors, UNSEATED, np.int32)
         slots[terms] = np.arange(len(terms))
         floors = SINGULAR * self.gram.diagonal[columns[: len(terms)]]
-        by_slot = (
-            terms.copy(),
-            np.ones(len(terms)),
-            catalogue.log_odds[terms],
-            catalogue.constants[terms],
-        )
-        seating = Seating(slots, columns.copy(), *by_slot, floors)
+        addends = catalogue.log_odds[terms], catalogue.constants[terms]
+        signs = np.ones(len(terms))
+        seating = Seating(slots, columns.copy(), terms.copy(), signs, *addends, floors)
         factor = Factor.empty(len(columns), min(len(columns), self.most_columns), self.widths.max())
         parts = family, self.gram, catalogue, seating, factor, Totals(), np.zeros(len(terms))
         return kind(x, latent, Position(), *parts)
@@ -169,9 +160,8 @@ class Selection(Target):
     def least_warmup(self) -> float:
         """Long enough for every predictor of the tail to be a guest several times."""
         guests = self.layout.n_guests
-        return (
-            guests and 6 * len(self.layout.tail) / guests * self.refresh_share * self.costs.refresh
-        )
+        between_refreshes = self.refresh_share * self.costs.refresh
+        return guests and 6 * len(self.layout.tail) / guests * between_refreshes
 
     # States
 

@@ -10,19 +10,21 @@ if TYPE_CHECKING:
     from dmcmc_cli.targets.regression.selection import Selection
 
 NARROW = 256  # predictors, up to which each has its own slot
-GUESTS, LEAST_CORE = 32, 96
-# A tail predictor as likely as this belongs in the core, as does the tail's excess over its mass.
-NOTABLE, MOST_TAIL_MASS = 0.01, 2.0
+LEAST_CORE, FEW_GUESTS, MANY_GUESTS = 96, 32, 64
+NOTABLE = 0.01  # A tail predictor as likely as this belongs in the core.
+# A model holds no more of the tail than there are guests, so they must far outnumber what is usual.
+GUESTS_PER_MEMBER = 16
 
 
 def first(target: "Selection", promise: Floats) -> dict[str, Array]:
     """`promise` ranks the predictors, as their correlation with the response does."""
-    return _shortlist(target, promise, LEAST_CORE) | {"size": np.array(min(8.0, len(promise) / 2))}
+    size = np.array(min(8.0, len(promise) / 2))
+    return _shortlist(target, promise, LEAST_CORE, FEW_GUESTS) | {"size": size}
 
 
 def including(target: "Selection", predictors: Ints) -> dict[str, Array]:
     wanted = np.isin(np.arange(target.n_predictors), np.union1d(target.tuning["core"], predictors))
-    return _shortlist(target, wanted.astype(float), int(wanted.sum()))
+    return _shortlist(target, wanted.astype(float), int(wanted.sum()), target.layout.n_guests)
 
 
 def revised(target: "Selection", chances: Floats, included: Array) -> dict[str, Array] | None:
@@ -34,18 +36,17 @@ def revised(target: "Selection", chances: Floats, included: Array) -> dict[str, 
         return {"size": np.array(size)} if resized else None
     promise = np.maximum(chances, _as_stand_ins(target, chances))
     # Estimates in the tail are noisy, so a predictor moves only if it is clearly out of place.
-    if (
-        promise[layout.tail].max() < 5 * NOTABLE
-        and tail.sum() < 1.5 * MOST_TAIL_MASS
-        and not resized
-    ):
+    crowded = tail.sum() * GUESTS_PER_MEMBER > 1.5 * layout.n_guests
+    if promise[layout.tail].max() < 5 * NOTABLE and not crowded and not resized:
         return None
+    guests = MANY_GUESTS if crowded else layout.n_guests
     left_out = size - np.cumsum(np.sort(chances)[::-1])
-    count = max(LEAST_CORE, (promise > NOTABLE).sum() + GUESTS, (left_out > MOST_TAIL_MASS).sum())
+    surplus = (left_out * GUESTS_PER_MEMBER > guests).sum()
+    count = max((promise > NOTABLE).sum() + FEW_GUESTS, surplus)
     count = max(count, included.sum(), len(target.tuning["core"]))  # Growing only, it must settle.
     promise[target.tuning["core"]] *= 2
     promise[included] = np.maximum(promise[included], NOTABLE)
-    return _shortlist(target, promise, int(count)) | {"size": np.array(size)}
+    return _shortlist(target, promise, int(count), guests) | {"size": np.array(size)}
 
 
 def _as_stand_ins(target: "Selection", chances: Floats) -> Floats:
@@ -57,10 +58,10 @@ def _as_stand_ins(target: "Selection", chances: Floats) -> Floats:
     return (squares**32 * chances[core[likely]]).max(axis=1, initial=0.0)
 
 
-def _shortlist(target: "Selection", promise: Floats, count: int) -> dict[str, Array]:
+def _shortlist(target: "Selection", promise: Floats, count: int, guests: int) -> dict[str, Array]:
     is_group = target.widths > 1  # Only a single column can be a guest.
     count = -(-(count + int(is_group.sum())) // 32) * 32
-    if target.n_predictors <= max(NARROW, count + 4 * GUESTS):
+    if target.n_predictors <= max(NARROW, count + 4 * FEW_GUESTS):
         return {"core": np.arange(target.n_predictors), "guests": np.array(0)}
     order = np.argsort(-np.where(is_group, np.inf, promise), kind="stable")
-    return {"core": np.sort(order[:count]), "guests": np.array(GUESTS)}
+    return {"core": np.sort(order[:count]), "guests": np.array(guests)}

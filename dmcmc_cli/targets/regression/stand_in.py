@@ -37,9 +37,8 @@ def first_stand_in(target: "LogisticSelection") -> tuple[dict[str, Array], Float
     """From a model found by forward selection. Also how promising each column then looks."""
     data, chosen = target.design.matrix, target.always_columns
     odds = np.zeros(target.n_columns)
-    odds[np.setdiff1d(np.arange(target.n_columns), chosen)] = np.repeat(
-        target.prior.log_odds, target.widths
-    )
+    free = np.setdiff1d(np.arange(target.n_columns), chosen)
+    odds[free] = np.repeat(target.prior.log_odds, target.widths)
     promise = np.zeros(target.n_columns)
     for _ in range(20):
         posterior = target.posterior_of(chosen)
@@ -73,9 +72,8 @@ def _forward(
         if waiting:
             best = waiting.pop()
         else:
-            size = min(
-                len(chosen) + len(added) - len(target.always_columns), target.n_predictors - 1
-            )
+            n_selected = len(chosen) + len(added) - len(target.always_columns)
+            size = min(n_selected, target.n_predictors - 1)
             variances = np.maximum(np.diag(gram), precision)
             gains = 0.5 * (products**2 / variances - np.log(variances)) + target.constants[pool]
             gains = np.where(is_out, gains + odds[pool], -np.inf)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 MOST_MODELS = 1000
 COVERAGE, LEAST_CORRELATION = 0.95, 0.5
+_SET_COLUMNS: dict[str, Any] = {"set": int, "variable": "str"}
+_SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr"], float)
 
 
 def inclusion(target: "Selection", findings: Findings) -> pd.DataFrame:
@@ -80,14 +82,8 @@ def credible_sets(target: "Selection", findings: Findings) -> pd.DataFrame:
             purity = finder.correlations[np.ix_(members, members)].min()
             found = sorted(pool[members], key=lambda i: -chances[i])
             rows += [(count, target.state_names[i], chances[i], coverage, purity) for i in found]
-    columns: dict[str, Any] = {
-        "set": int,
-        "variable": "str",
-        "probability": float,
-        "coverage": float,
-    }
-    columns["min_abs_corr"] = float
-    return pd.DataFrame(rows, columns=list(columns)).astype(columns)
+    table = pd.DataFrame(rows, columns=list(_SET_COLUMNS))
+    return table.astype(_SET_COLUMNS)
 
 
 def _correlations(target: "Selection", pool: Ints) -> Floats:

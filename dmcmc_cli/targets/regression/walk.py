@@ -14,8 +14,8 @@ import numpy as np
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import copy, exp, fill, log, signed, unsigned
-from dmcmc_cli.mcmc.neighborhoods import Graph
+from dmcmc_cli.compiled.vector import copy, fill, log, signed, unsigned
+from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.regression.factor import SINGULAR, Factor
 from dmcmc_cli.targets.regression.gram import Gram
@@ -177,21 +177,6 @@ def set_bit(packed: Array, index: int) -> None:
     packed[index >> 3] |= np.uint8(128 >> (index & 7))
 
 
-class LinearWalk(SelectionWalk):
-    def census(self, out: Floats, weight: float) -> None:
-        """Rao-Blackwellised: each predictor's chance given the rest, and each coefficient's first
-        two moments given the model."""
-        _add_conditional_chances(self, out, weight)
-        factor, family, n = self.factor, self.family, len(self.gram.diagonal)
-        means, squares = out[len(self.x) :], out[len(self.x) + n :]
-        s = family.shrinkage.factor
-        noise = family.unexplained(factor.fit.explained, self.latent[0]) / (family.dof - 2.0)
-        for a in range(factor.fit.count):
-            column, mean = self.seating.columns[factor.active[a]], s * factor.coefficients[a]
-            means[column] += weight * mean
-            squares[column] += weight * (mean * mean + s * noise * factor.inverse[a, a])
-
-
 @outline
 def _all_ratios(walk: SelectionWalk, out: Floats) -> None:
     for slot in range(len(out)):
@@ -216,17 +201,6 @@ def _group_ratio(walk: SelectionWalk, slot: int) -> float:
     if log_det == -math.inf:
         return -math.inf
     return walk.ratio_from(slot, walk.family.change(gain, log_det, sign * len(columns)))
-
-
-@outline
-def _add_conditional_chances(walk: SelectionWalk, out: Floats, weight: float) -> None:
-    chances, signs = walk.scratch, walk.seating.signs
-    walk.log_ratios(chances)
-    for slot in range(len(chances)):
-        odds = exp(min(chances[slot], 700.0))
-        chances[slot] = weight * (odds if signs[slot] > 0.0 else 1.0) / (1.0 + odds)
-    for slot in range(len(chances)):
-        out[unsigned(walk.seating.predictors[slot])] += chances[slot]
 
 
 @outline
@@ -293,12 +267,8 @@ def _seat_the_included(walk: SelectionWalk) -> None:
 @outline
 def _invite_guests(walk: SelectionWalk, rng: Variates) -> None:
     """A Gibbs draw of the seating: guests that are not in the model make way for others."""
-    seating, factor, tail, n_guests = (
-        walk.seating,
-        walk.factor,
-        walk.catalogue.tail,
-        walk.gram.n_guests,
-    )
+    seating, factor = walk.seating, walk.factor
+    tail, n_guests = walk.catalogue.tail, walk.gram.n_guests
     for slot in range(n_guests):
         if not walk.is_on(slot):
             seating.slots[seating.predictors[slot]] = UNSEATED

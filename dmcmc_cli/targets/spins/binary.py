@@ -12,7 +12,7 @@ from dmcmc_cli.arrays import Array, Floats, frozen
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.numbers import as_matrix, read_bare
 from dmcmc_cli.files.source import Source
-from dmcmc_cli.mcmc.neighborhoods import Graph
+from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs, Findings
 from dmcmc_cli.mcmc.walk import Position
@@ -55,10 +55,8 @@ class TwoValued(BoxTarget):
             self.costs = Costs(8, 6, 110, 5 * n, 0.3 * n, visit=2.5, stretch=30)
         else:
             self._graph, self._couplings = _adjacency(replace(edges, values=couplings))
-            self.most_changed, dense = (
-                self._graph.largest_neighbourhood(),
-                len(self._couplings) == n * n,
-            )
+            self.most_changed = self._graph.largest_neighbourhood()
+            dense = len(self._couplings) == n * n
             apply, changed = (10 + 0.3 * n, 3 * n) if dense else (4 + degree, 20 * (degree + 1))
             self.costs = Costs(2, apply, changed, n * (2 + apply), 0.3 * n)
         if symmetric:
@@ -71,22 +69,13 @@ class TwoValued(BoxTarget):
 
     def log_target(self, x: Array) -> float:
         s, edges = 2.0 * x - 1, self.edges
-        return -self.beta * float(
-            self.offset - edges.values @ (s[edges.first] * s[edges.second]) - self.h @ s
-        )
+        coupling = edges.values @ (s[edges.first] * s[edges.second])
+        return -self.beta * float(self.offset - coupling - self.h @ s)
 
     def basic_walk(self, x: Array) -> SpinWalk:
         symmetric = self.costs.refresh > 0
-        common = (
-            x,
-            np.zeros(0),
-            Position(),
-            Totals(),
-            self._h,
-            float(self.offset),
-            float(self.beta),
-            symmetric,
-        )
+        energy = self._h, float(self.offset), float(self.beta), symmetric
+        common = x, np.zeros(0), Position(), Totals(), *energy
         if not self.lattice:
             return GraphWalk(*common, self._graph, self._couplings, np.zeros(len(x)))
         width, wraps = self.lattice
@@ -112,9 +101,8 @@ class TwoValued(BoxTarget):
         def marginals() -> pd.DataFrame:
             ones, mcse, n = findings.features.mean, findings.features.mcse, self.edges.n_sites
             both = np.column_stack([1 - ones, ones]).ravel()
-            return self.marginals(
-                np.arange(n).repeat(2), np.tile(self.values, n), both, mcse.repeat(2)
-            )
+            sites, values = np.arange(n).repeat(2), np.tile(self.values, n)
+            return self.marginals(sites, values, both, mcse.repeat(2))
 
         return {"marginals": marginals}
 
@@ -164,9 +152,7 @@ class IndependentBits(TwoValued):
     def __init__(self, settings: BitsSettings, neighborhood: NeighborhoodSettings) -> None:
         given = settings.probabilities
         if isinstance(given, UniformChances):
-            given = given.low + (given.high - given.low) * np.random.default_rng(0).random(
-                given.size
-            )
+            given = np.random.default_rng(0).uniform(given.low, given.high, given.size)
         p = np.atleast_1d(as_matrix(read_bare(given)) if isinstance(given, Source) else given)
         if p.size != max(p.shape) or ((p < 0) | (p > 1)).any():
             raise InputError("target.probabilities: give one row or column of numbers from 0 to 1.")

@@ -12,7 +12,7 @@ from dmcmc_cli.files.numbers import as_matrix, complete_numbers, read_bare
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.limits import require_memory
-from dmcmc_cli.mcmc.neighborhoods import Graph
+from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.targets.spins.settings import OnGraph
 
 _VALUE_HEADERS = ("value", "weight", "coupling", "field", "bias", "coefficient", "j", "w", "h", "q")

@@ -12,7 +12,8 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled import Record
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import fill, unsigned
-from dmcmc_cli.mcmc.neighborhoods import Graph, SiteModel, SiteWalk
+from dmcmc_cli.mcmc.graph import Graph
+from dmcmc_cli.mcmc.neighborhoods import SiteModel, SiteWalk
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs
 from dmcmc_cli.mcmc.walk import Position

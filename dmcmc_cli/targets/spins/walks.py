@@ -10,7 +10,7 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled import Record, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import add_scaled, copy, unsigned
-from dmcmc_cli.mcmc.neighborhoods import Graph
+from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.mcmc.walk import EVERY_MOVE, Walk
 from dmcmc_cli.targets.spins.thermodynamics import MAGNETIC, write_magnetic
 
@@ -195,22 +195,16 @@ class LatticeWalk(SpinWalk):
         j_up = j * (self.wraps | (up < first))
         j_down = j * (self.wraps | (down > first))
         above, below, row, right, h = x[up:], x[down:], x[first:], x[first + 1 :], self.h[first:]
-        partial, before, if_down, unless_up = (
-            self.partial,
-            self.before,
-            self.if_down,
-            self.unless_up,
-        )
+        partial, before = self.partial, self.before
+        if_down, unless_up = self.if_down, self.unless_up
         for i in range(n):
             field = h[i] + (j if right[i] else -j)
             field += (j_up if above[i] else -j_up) + (j_down if below[i] else -j_down)
             factor = scale if row[i] else -scale
             partial[i], before[i] = field, row[i]
             flips = factor * (field - j) > thresholds[i]
-            if_down[i], unless_up[i] = (
-                row[i] ^ flips,
-                flips ^ (factor * (field + j) > thresholds[i]),
-            )
+            flips_if_up = factor * (field + j) > thresholds[i]
+            if_down[i], unless_up[i] = row[i] ^ flips, flips ^ flips_if_up
 
         left = x[first - 1]
         for i in range(n):

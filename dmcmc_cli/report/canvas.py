@@ -1,0 +1,51 @@
+"""What every plot is made with."""
+
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from dmcmc_cli.files.result import Result
+
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # A dollar sign in a name is just that.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 10,
+    "legend.frameon": False,
+}
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    figure: Figure
+
+
+class Subject(NamedTuple):
+    """A run, and its exact answer if that is known."""
+
+    run: Result
+    exact: Result | None
+
+    def table(self, name: str) -> Any:
+        is_plain = name in self.run.table_names and "sweep" not in self.run.run
+        return self.run.table(name) if is_plain and len(self.run.table(name)) else None
+
+    def truth(self, name: str) -> Any:
+        return self.exact and self.exact.table(name)["probability"]
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, height: float = 3.0, **options: Any
+) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(9, height * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def short(name: object) -> str:
+    return text if len(text := str(name)) <= 32 else text[:31] + "…"
+
+
+def label_rows(axis: Any, names: Any) -> None:
+    axis.set_yticks(range(len(names)), list(map(short, names)))
+    axis.set_ylim(len(names) - 0.5, -0.5)
