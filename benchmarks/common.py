@@ -1,5 +1,6 @@
 """What the benchmarks share. Each writes its figures as a table into docs/benchmarks.md."""
 
+import io
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import pandas as pd
 import yaml
 
 ROOT = Path(__file__).parents[1]
+FIGURES = ROOT / "docs" / "benchmarks.md"
 DMCMC = [str(Path(sys.executable).with_name("dmcmc"))]
 PEER_PYTHON = os.environ.get("DMCMC_PEER_PYTHON", str(ROOT / ".peers" / "bin" / "python"))
 _scratch = tempfile.TemporaryDirectory(prefix="dmcmc-benchmark-")
@@ -54,9 +56,26 @@ def command(verb, config, *options):
     }
 
 
+def once_compiled(verb, config):
+    """The same, repeated if it had to compile a kernel."""
+    run = command(verb, config)
+    return command(verb, config) if run["seconds"]["compile"] > 1.5 else run
+
+
 def _peak_megabytes(pid):
     found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) / 1000 if found else 0.0
+
+
+def seconds_of(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def wall(*words):
+    quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
+    return seconds_of(lambda: subprocess.run([*DMCMC, *words], **quietly))
 
 
 def run_parts(*parts):
@@ -70,14 +89,26 @@ def median_of(repeats, measure):
     return float(np.median([measure() for _ in range(repeats)]))
 
 
-def publish(name, rows):
+def publish(name, rows, page=FIGURES):
     frame = pd.DataFrame(rows).map(_cell)
     lines = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
-    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    print(f"{name}\n{table}", flush=True)
-    page = ROOT / "docs" / "benchmarks.md"
-    block = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
-    page.write_text(re.sub(block, lambda m: m[1] + table + m[2], page.read_text(), flags=re.S))
+    rewrite(name, "".join(f"| {' | '.join(line)} |\n" for line in lines), page)
+
+
+def rewrite(name, text, page):
+    print(f"{name}\n{text}", flush=True)
+    page.write_text(_block(name).sub(lambda m: m[1] + text + m[3], page.read_text()))
+
+
+def published(name):
+    """A table of docs/benchmarks.md, with numbers wherever a whole column has them."""
+    header, _, *rows = _block(name).search(FIGURES.read_text())[2].splitlines()
+    text = "\n".join(line[2:-2].replace(" | ", "|") for line in (header, *rows))
+    return pd.read_csv(io.StringIO(text), sep="|", thousands=",")
+
+
+def _block(name):
+    return re.compile(rf"(<!-- {name} -->\n)(.*?)(<!-- end -->)", re.S)
 
 
 def _cell(value):

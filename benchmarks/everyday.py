@@ -1,26 +1,17 @@
 """Reading files, using both cores, and where informed proposals win and lose."""
 
-import sys
-import time
-
 import numpy as np
 import pandas as pd
-from common import ROOT, SCRATCH, median_of, publish
+from common import ROOT, SCRATCH, median_of, publish, run_parts, seconds_of
 from problems import GAUSSIAN, autoregressive, lattice
 
 import dmcmc_cli as dm
-from dmcmc_cli.files.delimited import Layout
+from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.source import Source
 
 
-def seconds(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
-def reading(rows, columns):
+def against_pandas(rows, columns):
     values = np.random.default_rng(0).normal(size=(rows, columns))
     header, path = ",".join(f"x{j}" for j in range(columns)), SCRATCH / "numbers.csv"
     np.savetxt(path, values, "%.6f", ",", header=header, comments="")
@@ -29,7 +20,7 @@ def reading(rows, columns):
         table = read_table(Source.at(path), Layout(["x0"]))
         return [column.numbers() for column in table.columns(table.names)]
 
-    ratio = median_of(7, lambda: seconds(ours) / seconds(lambda: pd.read_csv(path)))
+    ratio = median_of(7, lambda: seconds_of(ours) / seconds_of(lambda: pd.read_csv(path)))
     return {
         "CSV": f"{rows:,} × {columns:,}",
         "MB": path.stat().st_size / 1e6,
@@ -42,7 +33,7 @@ def two_cores(name, target, steps):
         run = {"steps": steps, "workers": workers, "warmup": steps // 10}
         return dm.sample({"seed": 1, "target": target, "run": run}).seconds["sampling"]
 
-    return {"Target": name, "Two workers over one": median_of(3, lambda: sampling(1) / sampling(2))}
+    return {"Target": name, "Two workers over one": median_of(7, lambda: sampling(1) / sampling(2))}
 
 
 def informed_against_naive(name, target):
@@ -58,30 +49,30 @@ def informed_against_naive(name, target):
     }
 
 
-def main(parts=("reading", "cores", "informed")):
-    if "reading" in parts:
-        publish("reading", [reading(530_000, 20), reading(530, 20_000)])
-    if "cores" in parts:
-        cases = [
-            ("256² lattice", lattice(256, 0.3), 5 * 10**7),
-            ("Selection", autoregressive(500, 1000), 10**5),
-        ]
-        publish("cores", [two_cores(*case) for case in cases])
-    if "informed" in parts:
-        weights = np.random.default_rng(0).normal(size=(100, 100))
-        diabetes = {"data": ROOT / "configs" / "data" / "diabetes.csv", "response": "progression"}
-        targets = {
-            "Small Gaussian": GAUSSIAN,
-            "1,000 bits, p = 0.001": {"kind": "binary", "probabilities": [0.001] * 1000},
-            "32² lattice, β = 0.3": lattice(32, 0.3),
-            "32² lattice, β = 0.3, field + 10": lattice(32, 0.3) | {"field": 10},
-            "Permutation of 100, λ = 1": {"kind": "permutation", "log_weights": weights},
-            "Permutation of 100, λ = 3": {"kind": "permutation", "log_weights": 3 * weights},
-            "Selection, p = 10": {"kind": "linear_regression"} | diabetes,
-            "Selection, p = 1,000": autoregressive(500, 1000),
-        }
-        publish("informed", [informed_against_naive(*item) for item in targets.items()])
+def reading():
+    publish("reading", [against_pandas(530_000, 20), against_pandas(530, 20_000)])
+
+
+def cores():
+    spins = two_cores("256² lattice", lattice(256, 0.3), 5 * 10**7)
+    publish("cores", [spins, two_cores("Selection", autoregressive(500, 1000), 10**5)])
+
+
+def informed():
+    weights = np.random.default_rng(0).normal(size=(100, 100))
+    diabetes = {"data": ROOT / "configs" / "data" / "diabetes.csv", "response": "progression"}
+    targets = {
+        "Small Gaussian": GAUSSIAN,
+        "1,000 bits, p = 0.001": {"kind": "binary", "probabilities": [0.001] * 1000},
+        "32² lattice, β = 0.3": lattice(32, 0.3),
+        "32² lattice, β = 0.3, field + 10": lattice(32, 0.3) | {"field": 10},
+        "Permutation of 100, λ = 1": {"kind": "permutation", "log_weights": weights},
+        "Permutation of 100, λ = 3": {"kind": "permutation", "log_weights": 3 * weights},
+        "Selection, p = 10": {"kind": "linear_regression"} | diabetes,
+        "Selection, p = 1,000": autoregressive(500, 1000),
+    }
+    publish("informed", [informed_against_naive(*item) for item in targets.items()])
 
 
 if __name__ == "__main__":
-    main(*filter(None, [sys.argv[1:]]))
+    run_parts(reading, cores, informed)

@@ -16,16 +16,16 @@ def autoregressive(n, p, kind="linear", rho=0.9, suffix="parquet"):
     noise[:, 1:] *= (1 - rho**2) ** 0.5
     x = lfilter([1], [1, -rho], noise, axis=1)
     x = (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)
-    sizes = np.linspace(*((0.2, 0.4) if kind == "linear" else (0.35, 0.8)), 10) * (-1) ** np.arange(
-        10
-    )
+    least, most = (0.2, 0.4) if kind == "linear" else (0.35, 0.8)
+    sizes = np.linspace(least, most, 10) * np.resize([1, -1], 10)
     eta = x[:, p // 20 :: p // 10][:, :10] @ sizes
     y = eta + rng.normal(size=n) if kind == "linear" else (rng.random(n) < expit(eta)).astype(int)
     frame = pd.DataFrame(np.column_stack([x, y]), columns=[*(f"x{j}" for j in range(p)), "y"])
     path = SCRATCH / f"{kind}-{n}-{p}.{suffix}"
-    frame.to_parquet(path) if suffix == "parquet" else frame.to_csv(
-        path, index=False, float_format="%.6g"
-    )
+    if suffix == "parquet":
+        frame.to_parquet(path)
+    else:
+        frame.to_csv(path, index=False, float_format="%.6g")
     return {"kind": f"{kind}_regression", "data": path, "response": "y"}
 
 

@@ -1,16 +1,14 @@
-"""The informed step against a plain numpy/scipy version, and the cost of starting up."""
+"""The informed step against a plain numpy/scipy version."""
 
-import os
-import subprocess
 import time
 
 import numpy as np
-from common import DMCMC, SCRATCH, command, median_of, publish
+from common import SCRATCH, median_of, publish, wall
+from problems import GAUSSIAN
 from scipy.special import log_expit, logsumexp
 
 import dmcmc_cli as dm
 
-BUILT_IN = {"kind": "discrete_gaussian", "sd": 4.5**0.5, "low": -7, "high": 7}
 MODEL = """
 initial = 0
 def log_target(x): return -(x / 3) ** 2 if abs(x) <= 7 else -float("inf")
@@ -39,12 +37,6 @@ def our_step_seconds(target, steps):
     return result.seconds["sampling"] / steps
 
 
-def wall(words):
-    start = time.perf_counter()
-    subprocess.run(words, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
-
-
 def main():
     (SCRATCH / "model.py").write_text(MODEL)
     in_file = {"kind": "python", "file": SCRATCH / "model.py"}
@@ -53,7 +45,7 @@ def main():
             (
                 plain_step_seconds(),
                 our_step_seconds(in_file, 50_000),
-                our_step_seconds(BUILT_IN, 5 * 10**6),
+                our_step_seconds(GAUSSIAN, 5 * 10**6),
             )
             for _ in range(7)
         ]
@@ -61,16 +53,7 @@ def main():
     names = ["numpy and scipy", "dmcmc, model in plain Python", "dmcmc, compiled"]
     table = {"Informed step": names, "ns a step": 1e9 * np.median(rounds, axis=0)}
     publish("step", table | {"Times faster": np.median(rounds[:, :1] / rounds, axis=0)})
-
-    os.environ["DMCMC_CACHE_DIR"] = str(SCRATCH / "cold cache")
-    small = {"target": BUILT_IN}
-    rows = {
-        "`dmcmc --help`": median_of(9, lambda: wall([*DMCMC, "--help"])),
-        "A small `sample`, the first time": command("sample", small)["wall"],
-        "The same, once compiled": median_of(5, lambda: command("sample", small)["wall"]),
-    }
-    del os.environ["DMCMC_CACHE_DIR"]
-    publish("start-up", {"Command": list(rows), "Seconds": list(rows.values())})
+    publish("help", [{"`dmcmc --help`, seconds": median_of(9, lambda: wall("--help"))}])
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
 """Spin models beside dwave-samplers, their growth with size, and the UAI networks."""
 
-import sys
-
 import numba
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from common import SCRATCH, command, peer, public, publish
+from common import SCRATCH, command, peer, public, publish, run_parts
 from problems import lattice
 
 import dmcmc_cli as dm
@@ -57,31 +55,19 @@ def energy_rate(target, sites, acceptance, chains):
     result = dm.sample(config | {"sampler": {"method": method}, "run": run})
     traces = [trace.to_numpy() for _, trace in result.draws.groupby("chain")["energy"]]
     seconds = result.seconds["sampling"]
-    return (
-        sum(ess_per_draw(t) * len(t) for t in traces) / seconds,
-        method,
-        1e9 * seconds / run["steps"],
-    )
+    ess = sum(ess_per_draw(trace) * len(trace) for trace in traces)
+    return ess / seconds, method, 1e9 * seconds / run["steps"]
 
 
 def against_dwave(name, target, goal):
     model = build_target(load_config({"target": target}))
     edges, (graph, couplings) = model.edges, model.edges.both_ways()
-    np.savez(
-        SCRATCH / "model.npz",
-        first=edges.first,
-        second=edges.second,
-        values=edges.values,
-        h=model.h,
-    )
+    arrays = {"first": edges.first, "second": edges.second, "values": edges.values, "h": model.h}
+    np.savez(SCRATCH / "model.npz", **arrays)
     trace, acceptance = metropolis_energies(*graph, couplings, model.h, model.beta, 3500)
     per_sweep = ess_per_draw(trace[500:])
-    sweep = peer(
-        "run_dwave.py",
-        SCRATCH / "model.npz",
-        model.beta,
-        10**8 // len(model.h) // (1 + 19 * ("edges" in target)),
-    )["sweep"]
+    sweeps = 10**8 // len(model.h) // (20 if "edges" in target else 1)
+    sweep = peer("run_dwave.py", SCRATCH / "model.npz", model.beta, sweeps)["sweep"]
     one, method, step = energy_rate(target, len(model.h), acceptance, 1)
     both = energy_rate(target, len(model.h), acceptance, 4)[0]
     return {
@@ -98,12 +84,11 @@ def against_dwave(name, target, goal):
 
 def growth():
     rows = []
-    dm.sample(
-        {"target": lattice(64, 1.0), "sampler": {"method": "rejection_free"}, "run": {"steps": 1}}
-    )  # Compiles.
+    jumps = {"sampler": {"method": "rejection_free"}}
+    dm.sample(jumps | {"target": lattice(64, 1.0), "run": {"steps": 1}})  # Compiles.
     for side in (64, 256, 1024):
         run = {"steps": 2 * 10**6, "warmup": 10**6, "initial": 1, "workers": 1}
-        config = {"target": lattice(side, 1.0), "sampler": {"method": "rejection_free"}}
+        config = jumps | {"target": lattice(side, 1.0)}
         few, many = (command("sample", config | {"run": run | {"chains": c}}) for c in (1, 3))
         per_site = 1e6 * (many["megabytes"] - few["megabytes"]) / 2 / side**2
         step = 1e9 * many["seconds"]["sampling"] / 6e6
@@ -116,47 +101,38 @@ def growth():
         run = {"steps": 20_000, "warmup": 0, "chains": 1}
         result = dm.sample({"target": target, "sampler": {"method": "informed"}, "run": run})
         rows.append([f"Permutation of {n}", 1e9 * result.seconds["sampling"] / 20_000, np.nan])
-    return pd.DataFrame(
-        rows, columns=["Target", "ns a jump or informed step", "Bytes a site a chain"]
-    )
+    columns = ["Target", "ns a jump or informed step", "Bytes a site a chain"]
+    publish("spin-growth", pd.DataFrame(rows, columns=columns))
 
 
 def network(name, log_z, tempering="auto"):
     target = {"kind": "markov_network", "file": public(f"{name}.uai")}
-    run = command("sample", {"seed": 1, "target": target, "sampler": {"tempering": tempering}})
-    published = np.array(public(f"{name}.uai.MAR").read_text().split()[2:], float).reshape(-1, 3)[
-        :, 1:
-    ]
+    config = {"seed": 1, "target": target, "sampler": {"tempering": tempering}}
+    run = command("sample", config)
+    numbers = public(f"{name}.uai.MAR").read_text().split()[2:]
+    published = np.array(numbers, float).reshape(-1, 3)[:, 1:].ravel()
+    errors = dm.load(run["out"]).marginals["probability"] - published
     return {
         "Network": name,
         "`tempering`": str(tempering),
         "Converged": run["converged"],
-        "Seconds": run["wall"],
+        "Seconds": run["wall"] - run["seconds"]["compile"],
         "Temperatures": run.get("temperatures", 1),
-        "Worst marginal error": np.abs(
-            dm.load(run["out"]).marginals["probability"] - published.ravel()
-        ).max(),
+        "Worst marginal error": errors.abs().max(),
         "Error in log Z": abs(run.get("log_evidence", np.nan) - log_z),
     }
 
 
-def main(parts=("peer", "growth", "networks")):
-    if "peer" in parts:
-        goals = {0.3: 4, 0.7: 4, 1.0: 20}
-        rows = [against_dwave(f"256², β = {b}", lattice(256, b), goal) for b, goal in goals.items()]
-        publish("spins", [*rows, against_dwave("Dense glass of 1,000, β = 0.8", glass(), np.nan)])
-    if "growth" in parts:
-        publish("spin-growth", growth())
-    if "networks" in parts:
-        publish(
-            "networks",
-            [
-                network("Grids_11", 390.07717),
-                network("Segmentation_11", -55.25304),
-                network("Segmentation_11", -55.25304, 24),
-            ],
-        )
+def networks():
+    grid, segments = ("Grids_11", 390.07717), ("Segmentation_11", -55.25304)
+    publish("networks", [network(*grid), network(*segments), network(*segments, 24)])
+
+
+def beside_peer():
+    goals = {0.3: 4, 0.7: 4, 1.0: 20}
+    rows = [against_dwave(f"256², β = {b}", lattice(256, b), goal) for b, goal in goals.items()]
+    publish("spins", [*rows, against_dwave("Dense glass of 1,000, β = 0.8", glass(), np.nan)])
 
 
 if __name__ == "__main__":
-    main(*filter(None, [sys.argv[1:]]))
+    run_parts(beside_peer, growth, networks)

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pandas as pd
-from common import SCRATCH, command, median_of, peer, public, publish
+from common import SCRATCH, command, median_of, peer, public, publish, run_parts
 from problems import autoregressive
 from threadpoolctl import threadpool_limits
 
@@ -90,20 +90,20 @@ def at_scale(n, d):
     return row | {"Evidence MCSE": run["log_evidence_mcse"], "Pareto k": run["pareto_k"]}
 
 
-def main(parts=("peer", "scale")):
-    for name, target in problems().items() if "tune" in parts else ():
-        for tool in ("numpyro", "blackjax"):
-            best = our_fit(target, None)[1]
-            print(
-                name,
-                tool,
-                peer("run_jax.py", tool, target["data"], target["prior"]["sd"], "tune", best),
-            )
-    if "peer" in parts:
-        publish("vi", [against_peers(name, target) for name, target in problems().items()])
-    if "scale" in parts:
-        publish("vi-scale", [at_scale(10**6, 100), at_scale(10_000, 1000)])
+def tune():
+    for name, target in problems().items():
+        data, best = (target["data"], target["prior"]["sd"]), our_fit(target, None)[1]
+        for tool in TUNED[name]:
+            print(name, tool, peer("run_jax.py", tool, *data, "tune", best))
+
+
+def beside_peers():
+    publish("vi", [against_peers(name, target) for name, target in problems().items()])
+
+
+def scale():
+    publish("vi-scale", [at_scale(10**6, 100), at_scale(10_000, 1000)])
 
 
 if __name__ == "__main__":
-    main(*filter(None, [sys.argv[1:]]))
+    tune() if sys.argv[1:] == ["tune"] else run_parts(beside_peers, scale)
