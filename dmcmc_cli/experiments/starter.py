@@ -14,9 +14,10 @@ from dmcmc_cli.errors import InputError, listing, suggestion
 from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.source import Source
+from dmcmc_cli.files.spellings import NO, YES
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.targets import KINDS
-from dmcmc_cli.targets.regression.terms import NO, YES, looks_like_ids
+from dmcmc_cli.targets.regression.terms import looks_like_ids
 
 LEAST_SHARED = 0.05  # of their values, by two columns that are taken for one field
 _RESPONSES = ("y", "response", "outcome", "target", "label", "class", "status")

@@ -68,7 +68,8 @@ def encoding_of(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     # Tables of numbers look like noise to it, so no threshold for noise applies.
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=100.0).best()
-    if match is None:
+    matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=100.0)
+    if not matches:
         raise InputError(f"{name}: this is not text in a known encoding. Save it as UTF-8.")
-    return match.encoding
+    # Its own ranking can put cp1252 above valid UTF-8, in a short file.
+    return min((match.encoding for match in matches), key=ENCODINGS.index)

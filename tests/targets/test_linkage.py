@@ -313,6 +313,14 @@ def test_a_field_that_one_file_names_otherwise_gets_the_syntax():
         dm.check({"target": linkage(right=RIGHT.rename(columns={"b": "c"}))})
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%d %b %Y", "%Y%m%d"])
+def test_dates_in_two_formats_are_refused(form):
+    days = pd.date_range("1962-03-14", periods=3)
+    left, right = (pd.DataFrame({"born": days.strftime(f)}) for f in ("%Y-%m-%d", form))
+    with pytest.raises(dm.InputError, match=f"'1962-03-14'.*but like '{right['born'][0]}'"):
+        dm.check({"target": linkage(left, right)})
+
+
 def test_files_with_no_plausible_pair_give_no_link():
     left, right = (pd.DataFrame({"a": [f"{side}{i}" for i in range(200)]}) for side in "lr")
     result = dm.sample(config(linkage(left, right, model="hit_miss")))

@@ -33,6 +33,29 @@ def test_a_repeated_edge_is_an_error_for_ising_and_adds_for_qubo():
     assert exact("qubo", terms=path).log_evidence == pytest.approx(np.log(2 * (3 + np.exp(-0.75))))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "alpha,beta,0.5\nbeta,gamma,−1\ngamma,alpha,2",
+        "Value,note,J,i\n0.5,x,beta,alpha\n-1,y,gamma,beta\n2,z,alpha,gamma",
+    ],
+)
+def test_edges_as_people_write_them_make_the_same_triangle(text):
+    result = exact("ising", edges=write("e.csv", text), field=write("h.csv", "gamma,0.3"))
+    a, b, c = np.array(list(itertools.product([-1, 1], repeat=3))).T
+    truth = np.log(np.exp(0.5 * a * b - b * c + 2 * a * c + 0.3 * c).sum())
+    assert result.log_evidence == pytest.approx(truth)
+
+
+@pytest.mark.parametrize(
+    ("second", "field"), [("Beta", "beta"), ("beta.", "beta"), ("beta", "BETA")]
+)
+def test_a_site_spelt_in_two_ways_is_refused(second, field):
+    edges = write("e.csv", f"alpha,beta,0.5\n{second},gamma,1")
+    with pytest.raises(dm.InputError, match="the sites 'beta' and"):
+        exact("ising", edges=edges, field=write("h.csv", f"{field},0.3"))
+
+
 def test_one_spin_and_one_bit():
     spin, bit = (
         exact("ising", lattice=[1, 1], field=1),

@@ -1,5 +1,6 @@
 """The two files' records, with each field's values coded alike in both."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -78,10 +79,22 @@ def _field(name: str, how: FieldSettings, tables: list[Table], key: str) -> Fiel
             "born: {left: dob, right: birth_date}."
         )
     sides = [t.column(n, f"target.{key}").labels() for t, n in zip(tables, (how.left, how.right))]
-    texts = ["", *(folded(label) for _, labels in sides for label in labels)]
+    _require_one_format(name, tables, [labels for _, labels in sides])
+    texts = ["", *(folded(label).removesuffix(".") for _, labels in sides for label in labels)]
     codes, values = pd.factorize(np.array(texts, dtype=object))
     firsts = 1, 1 + len(sides[0][1])
     left, right = (
         codes[np.where(own < 0, 0, own + first)] for (own, _), first in zip(sides, firsts)
     )
     return Field(name, how.compare, values, left, right)
+
+
+def _require_one_format(name: str, tables: list[Table], labels: list[list[str]]) -> None:
+    """Dates or codes that each file writes in its own way would never agree."""
+    left, right = ({re.sub(r"\d", "9", folded(text)) for text in side[:1000]} for side in labels)
+    if left and right and not left & right and all(form.count("9") >= 4 for form in left | right):
+        examples = (f"{side[0]!r} in {table.name}" for table, side in zip(tables, labels))
+        raise InputError(
+            f"target: {name} is written like {', but like '.join(examples)}. Fields are compared "
+            "as text, so save both in one format, or leave the field out."
+        )

@@ -7,9 +7,10 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.errors import InputError, listing
+from dmcmc_cli.files.spellings import NO, YES
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.targets.regression.settings import LogisticSettings, RegressionSettings
-from dmcmc_cli.targets.regression.terms import NO, YES, Cells, find_level
+from dmcmc_cli.targets.regression.terms import Cells, find_level
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Weighted graphs, from a lattice or from a file of edges; and fields on their sites."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +11,13 @@ from dmcmc_cli.arrays import Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.numbers import as_matrix, complete_numbers, read_bare
 from dmcmc_cli.files.source import Source
+from dmcmc_cli.files.spellings import word_of
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.targets.spins.settings import OnGraph
 
+_COLUMNS = ("i", "j", "value")
 _VALUE_HEADERS = ("value", "weight", "coupling", "field", "bias", "coefficient", "j", "w", "h", "q")
 
 
@@ -56,14 +59,17 @@ def graph_of(settings: OnGraph) -> Edges:
 def read_terms(source: Source) -> tuple[Edges, Table]:
     """Rows of two labels and a number. Labels that are whole numbers are put in numeric order."""
     table = read_bare(source, labels=2)
-    if len(table.names) != 3:
+    is_named = all(map(table.has, _COLUMNS))
+    if len(table.names) != 3 and not is_named:
         raise InputError(
             f"{table.name}, row {table.rows[0]}: it has {len(table.names)} columns. Give three: "
-            "two sites and a value."
+            "two sites and a value. Or head those three i, j and value."
         )
-    *ends, values = table.columns(table.names)
+    *ends, values = (table.column(n, "target") for n in (_COLUMNS if is_named else table.names))
     codes, names = pd.factorize(np.column_stack([_labels(end) for end in ends]).ravel())
-    _refuse_data_taken_for_header(table, set(names))
+    _refuse_two_spellings(table, names)
+    if not is_named:
+        _refuse_data_taken_for_header(table, set(names))
     if all(name.isascii() and name.isdigit() for name in names):
         order = sorted(range(len(names)), key=lambda i: (len(names[i]), names[i]))
         codes, names = np.argsort(order)[codes], names[order]
@@ -75,6 +81,17 @@ def _labels(column: Column) -> Any:
     if (labels == "").any():
         raise column.error((labels == "").argmax(), "the site has no name. Fill it in.")
     return labels
+
+
+def _refuse_two_spellings(table: Table, names: Iterable[str]) -> None:
+    """They may be a slip, or two variables."""
+    firsts: dict[str, str] = {}
+    for name in names:
+        if not name.isdigit() and (first := firsts.setdefault(word_of(name), name)) != name:
+            raise InputError(
+                f"{table.name}: the sites {first!a} and {name!a} differ only in case, form or a "
+                "full stop. Spell them alike if they are one site, or rename one."
+            )
 
 
 def _refuse_data_taken_for_header(table: Table, labels: set[str]) -> None:
@@ -108,11 +125,8 @@ def field_on(edges: Edges, given: Any, shape: list[int] | None) -> Floats:
     if isinstance(given, Source):
         table = read_bare(given, labels=1)
         size = [len(table.rows), len(table.names)]
-        if (
-            size[1] == 2
-            and size != shape
-            and not (size[0] == 1 and edges.n_sites == 2 and not edges.names)
-        ):
+        is_one_row = size[0] == 1 and edges.n_sites == 2 and not edges.names
+        if size[1] == 2 and size != shape and not is_one_row:
             return _field_by_site(edges, table)
         given = as_matrix(table)
     field = np.array(given, dtype=float)
@@ -134,6 +148,7 @@ def _field_by_site(edges: Edges, table: Table) -> Floats:
         _refuse_data_taken_for_header(table, set(edges.names))
         edges.names += list(labels.difference(edges.names, sort=False))
         edges.n_sites = len(edges.names)
+        _refuse_two_spellings(table, edges.names)
     places = pd.Index(edges.names or np.arange(edges.n_sites).astype(str)).get_indexer(labels)
     if (places < 0).any():
         raise sites.error(places.argmin(), f"sites are numbered 0 to {edges.n_sites - 1}, by rows.")

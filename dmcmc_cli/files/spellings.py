@@ -1,0 +1,27 @@
+"""Which labels are one word, spelt in several ways."""
+
+import numpy as np
+
+from dmcmc_cli.arrays import Ints
+from dmcmc_cli.files.table import folded
+
+YES, NO = ("yes", "true", "y", "t", "1"), ("no", "false", "n", "f", "0")
+
+
+def merged_spellings(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
+    """Spellings of one word are one level, under the commonest of them."""
+    words = list(map(word_of, labels))
+    if len(set(words)) == len(words):
+        return codes, labels
+    counts = np.bincount(codes[codes >= 0])
+    usual = {words[i]: labels[i] for i in np.argsort(counts, kind="stable")}
+    places = {word: i for i, word in enumerate(usual)}
+    return np.append([places[word] for word in words], -1)[codes], list(usual.values())
+
+
+def word_of(label: str) -> str:
+    """Case counts only in what may be a code, such as the genotypes Aa and AaBbCc."""
+    plain = folded(label).removesuffix(".")
+    is_cased_as_a_word = label in (label.lower(), label.upper(), label.title(), label.capitalize())
+    is_word = plain in (*YES, *NO) or (len(set(plain)) > 2 and is_cased_as_a_word)
+    return plain if is_word else label
