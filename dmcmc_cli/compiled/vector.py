@@ -1,6 +1,6 @@
 """exp and log as polynomials, because a call to libm stops a loop from vectorising.
 
-Both are good to a relative error of 1e-13, far below any Monte Carlo error.
+In double precision both are good to a relative error of 1e-13, far below any Monte Carlo error.
 """
 
 import math
@@ -68,7 +68,7 @@ def log(x: float) -> float:
 
 @inline
 def single_log(x: np.float32) -> np.float32:
-    """The same in single precision, with twice the lanes. It is good to about 1e-7 of its size."""
+    """The same in single precision, with twice the lanes. Its relative error is under 4e-7."""
     bits = np.float32(x).view(np.int32)
     power = np.int32(np.int32(bits - _SINGLE_SQRT_HALF_BITS) >> 23)
     mantissa = np.int32(bits - (power << 23)).view(np.float32)

@@ -116,9 +116,8 @@ def _sum_of_children(tree: Floats, first: int) -> float:
 
 @as_written
 def _sum_of_four(tree: Floats, i: int) -> float:
-    return (tree[unsigned(i)] + tree[unsigned(i + 1)]) + (
-        tree[unsigned(i + 2)] + tree[unsigned(i + 3)]
-    )
+    low = tree[unsigned(i)] + tree[unsigned(i + 1)]
+    return low + (tree[unsigned(i + 2)] + tree[unsigned(i + 3)])
 
 
 @inline

@@ -3,7 +3,7 @@
 In a fixed order plain Metropolis need not be ergodic: on a flat target it flips every site every
 time. So each visit is skipped with a small probability. A visit's randomness is a threshold for
 the log ratio, drawn ahead in bulk, which lets a walk vectorise a whole run of sites. It is
-drawn from 32 bits, so a chance of acceptance is right to within 2^-32 and a part in a million.
+drawn from 32 bits, so a chance of acceptance is right to within 2^-32 and a few parts in 10^6.
 """
 
 import math

@@ -24,7 +24,10 @@ class Beliefs(NamedTuple):
 
     @classmethod
     def propagated(cls, log_weights: Floats, ends: Ends, sizes: tuple[int, int]) -> Self:
-        """Belief propagation (Williams & Lau 2014), which is exact where pairs form no cycle."""
+        """Belief propagation (Williams & Lau 2014), which is exact where pairs form no cycle.
+
+        Vacancies only fall from round to round, so no record's beliefs sum to more than 1.
+        """
         lefts, rights = (end.astype(np.intp) for end in ends)
         weights = np.exp(np.minimum(log_weights, _MOST_LOG_WEIGHT))
         vacancies = np.ones(len(weights))  # the chance that no rival holds a pair's right record

@@ -46,9 +46,8 @@ class Tile:
         """Of the allowed pairs, up to the highest level that occurs."""
         if self.forbidden is not None:
             return np.bincount(part.levels[np.ix_(part.rows, part.columns)][~self.forbidden])
-        repeats = np.outer(
-            np.bincount(part.rows), np.bincount(part.columns, None, part.levels.shape[1])
-        )
+        columns = np.bincount(part.columns, minlength=part.levels.shape[1])
+        repeats = np.outer(np.bincount(part.rows), columns)
         return np.bincount(part.levels.ravel(), repeats.ravel())
 
 
@@ -62,11 +61,9 @@ class Tiling:
                 f"{MOST_PAIRS:,}. Name a field under `block_on` that true links agree on."
             )
         self.tiles: list[Tile] = []
+        fields = records.fields + records.blocking
         for left, right, _ in found:
-            height, fields = (
-                max(1, _TILE_PAIRS // len(right.records)),
-                records.fields + records.blocking,
-            )
+            height = max(1, _TILE_PAIRS // len(right.records))
             for top in range(0, len(left.records), height):
                 self.tiles.append(Tile(left.part(slice(top, top + height)), right, fields))
         self._room = _CACHE_BYTES
