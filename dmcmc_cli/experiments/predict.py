@@ -45,10 +45,8 @@ def predict(run: Result | str | os.PathLike[str], data: Any) -> pd.DataFrame:
     draws, noise = _coefficient_draws(run)
     x = _encoded(run, _source(data), list(draws.columns))
     complete = ~np.isnan(x).any(axis=1)
-    if not complete.all():
-        log.warning(
-            f"{(~complete).sum():,} of {len(x):,} rows lack a value, and get no prediction."
-        )
+    if lacking := (~complete).sum():
+        log.warning(f"{lacking:,} of {len(x):,} rows lack a value, and get no prediction.")
     table = _predictions(x[complete], draws.to_numpy(), noise).set_axis(np.flatnonzero(complete))
     table = table.reindex(range(len(x)))
     table.insert(0, "row", np.arange(1, len(x) + 1))
@@ -134,19 +132,20 @@ def _indicators(column: Column, levels: list[str], missing: Any) -> Floats:
 
 
 def _predictions(x: Floats, draws: Floats, noise: Floats | None) -> pd.DataFrame:
-    errors = None if noise is None else noise * np.random.default_rng(0).standard_normal(len(noise))
-    centre = draws.mean(axis=0)
-    deviations = (draws - centre).T
+    """Centred and scaled, linear predictors lose nothing that matters to single precision."""
+    centre, unit = draws.mean(axis=0), 1.0 if noise is None else noise.mean()
+    deviations = (draws - centre).T / unit
+    errors = np.random.default_rng(0).standard_normal(len(draws), np.float32)
+    errors *= 0.0 if noise is None else noise / unit
 
     def of_rows(rows: Floats) -> Floats:
-        """About their centre, linear predictors lose nothing that matters to single precision."""
-        middle, offsets = rows @ centre, (rows @ deviations).astype(np.float32)
-        if errors is not None:
-            observed = _interval(offsets + errors.astype(np.float32))
-            return middle[:, None] + np.column_stack([0 * middle, observed, _interval(offsets)])
+        middle, offsets = (rows @ centre)[:, None], (rows @ deviations).astype(np.float32)
+        ends = middle + unit * _interval(offsets)
+        if noise is not None:
+            return np.hstack([middle, middle + unit * _interval(offsets + errors), ends])
         with np.errstate(over="ignore"):
-            chances = 1 / (1 + np.exp(-middle[:, None].astype(np.float32) - offsets))
-        return np.column_stack([chances.mean(axis=1), expit(middle[:, None] + _interval(offsets))])
+            chances = 1 / (1 + np.exp(-middle.astype(np.float32) - offsets))
+        return np.column_stack([chances.mean(axis=1), expit(ends)])
 
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
         values = np.vstack(list(pool.map(of_rows, np.array_split(x, 1 + len(x) // _BLOCK_ROWS))))
@@ -155,4 +154,5 @@ def _predictions(x: Floats, draws: Floats, noise: Floats | None) -> pd.DataFrame
 
 def _interval(values: Floats) -> Floats:
     """Sorting is vectorised, and so faster than the selection that np.quantile uses."""
-    return np.sort(values, axis=1)[:, [int(level * values.shape[1]) for level in LEVELS]]
+    places = [int(level * values.shape[1]) for level in LEVELS]
+    return np.sort(values, axis=1)[:, places].astype(float)

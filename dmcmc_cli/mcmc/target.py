@@ -165,7 +165,7 @@ class Target(ABC):
         return None
 
     def refocused(self, findings: Findings) -> dict[str, Array] | None:
-        """The same, for a tuning that serves the walk's own `sweep`. Only `scan` asks."""
+        """The same, for a tuning of the walk's own `sweep`. Only a run that sweeps asks."""
         return None
 
 

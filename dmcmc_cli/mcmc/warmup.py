@@ -15,6 +15,7 @@ from dmcmc_cli.mcmc.ensemble import Ensemble
 from dmcmc_cli.mcmc.plan import Job, Plan
 from dmcmc_cli.mcmc.samplers import sampler_class
 from dmcmc_cli.mcmc.target import Findings
+from dmcmc_cli.mcmc.walk import Ability
 
 # Limits on warm-up, in seconds of declared cost summed over the chains.
 PATIENCE = 1.0  # before chains that disagree call for tempering
@@ -41,8 +42,8 @@ class Decision(NamedTuple):
 
 
 def first_decision(job: Job) -> Decision:
-    target, method = job.target, job.sampler.method
-    method = target.auto_methods[0] if method == "auto" else method
+    target, asked = job.target, job.sampler.method
+    method = target.auto_methods[0] if asked == "auto" else asked
     plan = _with_method(job, Plan(method), method)
     if isinstance(job.sampler.tempering, int):
         plan = _with_ladder(job, plan, job.sampler.tempering)
@@ -81,7 +82,7 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
         return None
     better, settled = _retuned(ensemble)
     tuning = job.target.retuned([chain.walk for chain in ensemble.chains], findings)
-    if tuning is None and plan.method == "scan":
+    if tuning is None and Ability.SITES in sampler_class(plan.method).needs:
         tuning = job.target.refocused(findings)
     if settled and tuning is None and not disagreement.unsure and work >= job.target.least_warmup():
         return None

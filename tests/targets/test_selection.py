@@ -261,6 +261,16 @@ def test_predictions_match_the_students_t_of_a_certain_model():
     assert "row 2, column 'group': the level 'z'" in outcome.stderr
 
 
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_predictions_follow_the_units_of_the_response(unit):
+    data = linear_data(n=40, p=2, signal=5)
+    usual, scaled = (
+        dm.predict(dm.exact({"target": regression(data.assign(y=data["y"] * u))}), data[:3])
+        for u in (1, unit)
+    )
+    np.testing.assert_allclose(scaled.iloc[:, 1:] / unit, usual.iloc[:, 1:], rtol=1e-5)
+
+
 def test_logistic_predictions_agree_between_sample_and_vi():
     data = linear_data(n=300, p=2, signal=2).assign(y=lambda d: d["y"] > 0)
     settings = config(regression(data, "logistic"), ess=4000)
