@@ -91,6 +91,13 @@ class Verdict:
             symptom = f"the chains disagree about {name} (R-hat {r_hat:.3f}, above {MOST_R_HAT})"
             self.shortfalls.append(Shortfall(symptom, 1.5, _MIX if r_hat > 1.1 else _LONGER))
 
+    def weigh_time_apart(self, share: float, most: float) -> None:
+        """A mode that held a chain through warm-up may never be entered again, and then no
+        other test can see it. Its probability is at most about that stay's `share` of the run."""
+        if share > most:
+            symptom = "the run is too short to weigh the states that kept chains apart in warm-up"
+            self.shortfalls.append(Shortfall(symptom, share / most))
+
     def weigh_error(self, what: str, errors: Floats, most: float) -> None:
         if not len(errors):
             return

@@ -124,7 +124,7 @@ def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     watch = Stopwatch()
     target, moments, books = job.target, ensemble.moments(), ensemble.logbooks()
     findings = ensemble.findings(moments)
-    verdict, summary = ensemble.verdict(moments, findings), tables.summary(target, moments)
+    verdict, summary = simulation.verdict(moments, findings), tables.summary(target, moments)
     inference = progress.seconds + watch.working
     best = max(books, key=lambda book: book.marks.best_log_target)
     made: dict[str, Deferred] = {

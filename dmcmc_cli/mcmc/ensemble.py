@@ -35,6 +35,11 @@ class Ensemble:
         return min(int(chain.clock.steps) for chain in self.chains)
 
     @property
+    def work(self) -> float:
+        """The declared nanoseconds of all the chains' steps, at the coldest rung."""
+        return self.job.step_cost(self.plan) * self.steps * len(self.chains)
+
+    @property
     def acceptance(self) -> float:
         accepted = sum(int(chain.clock.accepted) for chain in self.chains)
         return accepted / max(1, self.steps * len(self.chains))

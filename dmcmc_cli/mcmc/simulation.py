@@ -13,10 +13,13 @@ from typing import Any, Literal
 import numpy as np
 
 from dmcmc_cli.compiled.snapshots import snapshot
+from dmcmc_cli.diagnostics.estimates import Moments
+from dmcmc_cli.diagnostics.verdict import Verdict
 from dmcmc_cli.mcmc import tempering, warmup
 from dmcmc_cli.mcmc.chain import Chain
 from dmcmc_cli.mcmc.ensemble import Ensemble, Spill
 from dmcmc_cli.mcmc.plan import Job, Plan, Replica, replicas_of
+from dmcmc_cli.mcmc.target import Findings
 from dmcmc_cli.timing import Stopwatch
 
 ROUND_SECONDS = 0.2
@@ -133,12 +136,18 @@ class Simulation:
                 self._begin_sampling()
         return False
 
+    def verdict(self, moments: Moments, findings: Findings | None) -> Verdict:
+        verdict = self.ensemble.verdict(moments, findings)
+        apart = self.progress.effort.apart / max(1e-9 * self.ensemble.work, 1e-300)
+        verdict.weigh_time_apart(apart, self.job.run.mcse)
+        return verdict
+
     def _is_precise(self) -> bool:
         ensemble = self.ensemble
         moments = ensemble.moments()
-        verdict = ensemble.verdict(moments, None)
+        verdict = self.verdict(moments, None)
         if verdict.converged:
-            verdict = ensemble.verdict(moments, ensemble.findings(moments))
+            verdict = self.verdict(moments, ensemble.findings(moments))
         if verdict.converged or verdict.hopeless:
             return True
         self.expected_steps = ensemble.steps * verdict.factor

@@ -30,6 +30,7 @@ FIRST_RUNGS = 16
 class Effort:
     epochs: int = 0  # under the present method and tempering
     work: float = 0.0
+    apart: float = 0.0  # a chain's work in the longest epoch that the chains spent apart
 
 
 class Decision(NamedTuple):
@@ -61,12 +62,14 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
     """Review an epoch. None means that warm-up is over."""
     job, plan, chains = ensemble.job, ensemble.plan, len(ensemble.chains)
     effort.epochs += 1
-    work = job.step_cost(plan) * ensemble.steps * chains * len(plan.betas)
+    work = ensemble.work * len(plan.betas)
     effort.work += 1e-9 * work
     moments = ensemble.moments()
     findings = ensemble.findings(moments)
     disagreement = _disagreement(job, moments, findings, chains)
     out_of_patience = effort.work > PATIENCE
+    if disagreement.apart:
+        effort.apart = max(effort.apart, 1e-9 * ensemble.work / chains)
 
     limit = MOST_WORK_FOR_FIXED_BUDGET if job.run.is_fixed else MOST_WORK
     if job.sampler.tempering == "auto" and not plan.tempered and _is_stuck(ensemble, effort):
@@ -122,7 +125,7 @@ def _would_pay(ensemble: Ensemble, method: str) -> bool:
 
 
 def _afresh(job: Job, plan: Plan, effort: Effort) -> Decision:
-    effort.epochs, effort.work = 0, 0.0
+    effort.epochs, effort.work, effort.apart = 0, 0.0, 0.0
     return Decision(plan, None, job.run.chains, _first_steps(job, plan))
 
 
