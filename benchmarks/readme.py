@@ -1,7 +1,11 @@
-"""The README's output, its picture, and its summary of the tables that the other scripts wrote."""
+"""The machine, and the README's output, picture, and summary of the other scripts' tables."""
 
 import io
 import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
 
 import matplotlib
 from common import ROOT, publish, published, rewrite
@@ -9,9 +13,22 @@ from problems import autoregressive
 
 import dmcmc_cli as dm
 from dmcmc_cli.cli.display import print_frame
+from dmcmc_cli.limits import cores
 from dmcmc_cli.report import canvas, plots
 
 README = ROOT / "README.md"
+
+
+def machine():
+    cpu = Path("/proc/cpuinfo").read_text()
+    row = {
+        "Processor": re.search(r"model name\s*: (.*)", cpu)[1],
+        "AVX-512": "avx512f" in cpu,
+        "Cores": cores(),
+        "GB": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30),
+        "Python": platform.python_version(),
+    }
+    publish("machine", [row | {name: version(name) for name in ("numpy", "numba")}])
 
 
 def output():
@@ -46,6 +63,7 @@ def headline():
 
 
 if __name__ == "__main__":
+    machine()
     output()
     picture()
     headline()

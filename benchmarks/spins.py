@@ -105,27 +105,29 @@ def growth():
     publish("spin-growth", pd.DataFrame(rows, columns=columns))
 
 
-def network(name, log_z, tempering="auto"):
+def network(name, log_z, tempering="auto", seeds=6):
     target = {"kind": "markov_network", "file": public(f"{name}.uai")}
-    config = {"seed": 1, "target": target, "sampler": {"tempering": tempering}}
-    run = command("sample", config)
+    config = {"target": target, "sampler": {"tempering": tempering}}
+    runs = [command("sample", config | {"seed": seed}) for seed in range(seeds)]
     numbers = public(f"{name}.uai.MAR").read_text().split()[2:]
     published = np.array(numbers, float).reshape(-1, 3)[:, 1:].ravel()
-    errors = dm.load(run["out"]).marginals["probability"] - published
+    errors = [dm.load(run["out"]).marginals["probability"] - published for run in runs]
+    seconds = [run["wall"] - run["seconds"]["compile"] for run in runs]
+    evidences = pd.Series([run["log_evidence"] for run in runs if "log_evidence" in run])
     return {
         "Network": name,
         "`tempering`": str(tempering),
-        "Converged": run["converged"],
-        "Seconds": run["wall"] - run["seconds"]["compile"],
-        "Temperatures": run.get("temperatures", 1),
-        "Worst marginal error": errors.abs().max(),
-        "Error in log Z": abs(run.get("log_evidence", np.nan) - log_z),
+        "Converged": all(run["converged"] for run in runs),
+        "Seconds": f"{min(seconds):.1f} to {max(seconds):.1f}",
+        "Seeds that tempered": f"{len(evidences)} of {seeds}",
+        "Worst marginal error": np.abs(errors).max(),
+        "Worst error in log Z": (evidences - log_z).abs().max(),
     }
 
 
 def networks():
     grid, segments = ("Grids_11", 390.07717), ("Segmentation_11", -55.25304)
-    publish("networks", [network(*grid), network(*segments), network(*segments, 24)])
+    publish("networks", [network(*grid), network(*segments), network(*segments, 24, 2)])
 
 
 def beside_peer():
