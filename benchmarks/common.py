@@ -59,7 +59,7 @@ def command(verb, config, *options):
 def once_compiled(verb, config):
     """The same, repeated if it had to compile a kernel."""
     run = command(verb, config)
-    return command(verb, config) if run["seconds"]["compile"] > 1.5 else run
+    return command(verb, config) if run["seconds"]["compile"] > 0.8 else run
 
 
 def _peak_megabytes(pid):

@@ -13,7 +13,7 @@ import pyarrow.csv
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.head import SEPARATORS, Head, Layout, column_names, decimal_mark, find_head
 from dmcmc_cli.files.source import encoding_of
-from dmcmc_cli.files.table import MISSING, Table, folded
+from dmcmc_cli.files.table import MISSING, Column, Table, folded
 
 _HEAD_BYTES, _HEAD_ROWS = 2**22, 200
 
@@ -139,23 +139,24 @@ def _refuse_rows_that_are_not_data(table: Table) -> None:
         repeats = np.all([c.texts() == c.name for c in columns[:5]], axis=0)
         if repeats.any():
             raise columns[0].error(repeats.argmax(), "the header is repeated. Remove this row.")
-    numeric = [
-        c
-        for c in columns
-        if pa.types.is_floating(c.cells.type) or pa.types.is_integer(c.cells.type)
-    ]
-    ends = [(c, c.cells[-1].as_py(), pc.sum(c.cells[:-1]).as_py()) for c in numeric]
-    # A last value that equals the sum of the rest is no accident, unless the rest are few.
-    totals = [
-        c
-        for c, last, rest in ends
-        if last and rest and abs(last - rest) < 1e-4 * abs(rest) and _nonzero(c.cells) > 4
-    ]
+    _refuse_totals(columns)
+
+
+def _refuse_totals(columns: list[Column]) -> None:
+    """Among small whole numbers, such as couplings of ±1, the last is often the sum of the rest
+    by accident. So a row that is not called a total must also outgrow the rest."""
+    numeric = [c for c in columns if c.is_typed_numeric and c.cells[-1].is_valid]
+    totals = [c for c in numeric if _ends_with_its_sum(c.cells)]
     words = (folded(c.cells[-1].as_py()).rstrip(":") for c in columns)
     labelled = any(word in ("total", "totals", "grand total", "sum") for word in words)
-    if totals and (labelled or 2 * len(totals) > sum(last is not None for _, last, _ in ends)):
-        raise totals[0].error(-1, "this row holds the totals of the others. Remove it.")
+    sizes = (np.abs(c.numbers()) for c in totals)
+    plain = 2 * len(totals) > len(numeric) and any(s[-1] > np.nanmax(s[:-1]) for s in sizes)
+    if totals and (labelled or plain):
+        raise totals[0].error(
+            -1, "this row holds the totals of the others. Remove it; or, if it is data, move it up."
+        )
 
 
-def _nonzero(cells: Any) -> int:
-    return pc.sum(pc.not_equal(cells, 0)).as_py()
+def _ends_with_its_sum(cells: Any) -> bool:
+    last, rest = cells[-1].as_py(), pc.sum(cells[:-1], min_count=0).as_py()
+    return abs(last - rest) < 1e-4 * abs(rest) and pc.sum(pc.not_equal(cells, 0)).as_py() > 4

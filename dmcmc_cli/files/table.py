@@ -36,7 +36,7 @@ class Column:
         return InputError(f"{place}: {message}")
 
     @property
-    def _is_typed_numeric(self) -> bool:
+    def is_typed_numeric(self) -> bool:
         kind = self.cells.type
         checks = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null
         return any(check(kind) for check in checks)
@@ -58,15 +58,15 @@ class Column:
 
     def is_numeric(self, missing: Sequence[str] = MISSING) -> bool:
         """Whether it is meant to hold numbers. One stray word does not make it a category."""
-        if self._is_typed_numeric or pa.types.is_dictionary(self.cells.type):
-            return self._is_typed_numeric
+        if self.is_typed_numeric or pa.types.is_dictionary(self.cells.type):
+            return self.is_typed_numeric
         codes, labels = self.labels(missing)
         numeric = _matches(labels, _DRESSED_NUMBER)[codes[codes >= 0]]
         return bool(2 * numeric.sum() >= len(numeric))
 
     def numbers(self, missing: Sequence[str] = MISSING, remedy: str = "") -> Floats:
         """NaN where a cell is missing. Anything else that is no number is an error."""
-        if self._is_typed_numeric:
+        if self.is_typed_numeric:
             values = self.cells.cast(pa.float64(), safe=False).to_numpy()
         else:
             codes, labels = self.labels(missing)

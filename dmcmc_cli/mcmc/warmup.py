@@ -77,13 +77,15 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
         first_epoch = job.step_cost(hot) * _first_steps(job, hot) * job.run.chains * FIRST_RUNGS
         if disagreement.apart and 1e-9 * first_epoch < limit / 4:  # A ladder takes several to tune.
             return _afresh(job, hot, effort)
-    elif _would_pay(ensemble, sparing := job.target.auto_methods[-1]):
+    elif _has_choice(job, plan) and _would_pay(ensemble, sparing := job.target.auto_methods[-1]):
         plan = _with_method(job, plan, sparing)
         return Decision(plan, None, chains, _first_steps(job, plan))
 
     if effort.work > limit * (1 if effort.epochs > 2 + 2 * plan.tempered else 3):
         return None
     better, settled = _retuned(ensemble)
+    # The first epoch's acceptance is mostly that of leaving the starts.
+    settled = settled and not (effort.epochs == 1 and _has_choice(job, plan))
     tuning = job.target.retuned([chain.walk for chain in ensemble.chains], findings)
     if tuning is None and Ability.SITES in sampler_class(plan.method).needs:
         tuning = job.target.refocused(findings)
@@ -114,11 +116,14 @@ def _is_stuck(ensemble: Ensemble, effort: Effort) -> bool:
     return effort.work > max(PATIENCE, 1e-9 * 2000 * sweeping * job.run.chains)
 
 
+def _has_choice(job: Job, plan: Plan) -> bool:
+    """Whether `auto` may still turn to a method that wastes no steps."""
+    is_last = plan.method == job.target.auto_methods[-1]
+    return job.sampler.method == "auto" and not is_last and not plan.tempered
+
+
 def _would_pay(ensemble: Ensemble, method: str) -> bool:
-    """Whether `auto` should turn to a method that wastes no steps."""
     job, plan = ensemble.job, ensemble.plan
-    if job.sampler.method != "auto" or plan.method == method or plan.tempered:
-        return False
     # An accepted move is worth two or three informed ones, which undo each other more often.
     informed = sampler_class(method).step_cost(job.target.costs)
     return 3 * ensemble.acceptance * informed < job.step_cost(plan)

@@ -98,6 +98,7 @@ HEADER, BODY = text().split("\n", 1)
     [
         (f"{HEADER}\nmg,years,,\n{BODY}", "row 2, column 'dose': 'mg' is not a number"),
         (text() + "1518.625,357,Total,\n", "row 10, column 'dose'.*totals"),
+        (text() + "1518.625,357,Summe,\n", "row 10, column 'dose'.*totals"),
         (text().replace("1500.5", '"1,500.5"'), "row 5, column 'dose'.*thousands"),
         (text(sep=";", decimal=",").replace("1500,5", "1.500"), "row 5, column 'dose'.*thousands"),
         ("y;n\n1;1.500\n0;900\n", "'1.500' could be"),

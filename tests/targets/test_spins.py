@@ -56,6 +56,13 @@ def test_a_site_spelt_in_two_ways_is_refused(second, field):
         exact("ising", edges=edges, field=write("h.csv", f"{field},0.3"))
 
 
+def test_a_last_coupling_that_happens_to_be_the_sum_of_the_rest_is_data():
+    couplings = [1, -1, 1, -1, 1, 1]
+    chain = "i,j,value\n" + "".join(f"{i},{i + 1},{J}\n" for i, J in enumerate(couplings))
+    result = exact("ising", edges=write("e.csv", chain))
+    assert result.log_evidence == pytest.approx(np.log(2) + 6 * np.log(2 * np.cosh(1)))
+
+
 def test_one_spin_and_one_bit():
     spin, bit = (
         exact("ising", lattice=[1, 1], field=1),
@@ -149,6 +156,8 @@ def test_auto_jumps_only_where_few_moves_are_accepted():
         return dm.sample(config(target, steps=1000, initial=1)).method
 
     assert (chosen(0.2), chosen(1.0)) == ("scan", "rejection_free")
+    pinned = {"kind": "ising", "lattice": [32, 32], "beta": 0.3, "field": 10}
+    assert dm.sample(config(pinned)).method == "rejection_free"
 
 
 def test_defaults_weigh_two_far_modes_rightly():
