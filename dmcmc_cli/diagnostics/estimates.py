@@ -51,7 +51,7 @@ class Averages:
     """Means of many features. Their errors take longer, and are worked out only if asked for."""
 
     def __init__(self, by_chain: Floats, find_mcse: Callable[[], Floats]) -> None:
-        self.mean, self._find_mcse = by_chain.mean(axis=0), find_mcse
+        self.by_chain, self.mean, self._find_mcse = by_chain, by_chain.mean(axis=0), find_mcse
         self.gap = np.ptp(by_chain, axis=0)  # between the highest chain and the lowest
 
     @cached_property

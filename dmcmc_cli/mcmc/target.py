@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.diagnostics.estimates import Averages
 from dmcmc_cli.diagnostics.verdict import Shortfall
 from dmcmc_cli.mcmc.walk import Ability, Walk
@@ -166,6 +167,13 @@ class Target(ABC):
 
     def refocused(self, findings: Findings) -> dict[str, Array] | None:
         """The same, for a tuning of the walk's own `sweep`. Only a run that sweeps asks."""
+        return None
+
+    def shortcuts(self, x: Array, findings: Findings, rng: Variates) -> dict[str, Array] | None:
+        """The same, for moves to modes that a chain at `x` would seldom reach.
+
+        Only `auto` asks: while the chains are apart, and before it ends warm-up.
+        """
         return None
 
 

@@ -86,15 +86,30 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
     better, settled = _retuned(ensemble)
     # The first epoch's acceptance is mostly that of leaving the starts.
     settled = settled and not (effort.epochs == 1 and _has_choice(job, plan))
-    tuning = job.target.retuned([chain.walk for chain in ensemble.chains], findings)
-    if tuning is None and Ability.SITES in sampler_class(plan.method).needs:
-        tuning = job.target.refocused(findings)
-    if settled and tuning is None and not disagreement.unsure and work >= job.target.least_warmup():
+    ready = settled and not disagreement.unsure and work >= job.target.least_warmup()
+    tuning = _target_tuning(ensemble, findings)
+    if tuning is None and job.sampler.method == "auto" and (ready or disagreement.apart):
+        tuning = _shortcuts(ensemble, findings, effort.epochs)
+    if ready and tuning is None:
         return None
     if out_of_patience and not disagreement.apart:
         chains = job.run.chains
     growth = 1 if tuning is not None and not disagreement.unsure and effort.epochs < 8 else 2
     return Decision(better, tuning, chains, growth * ensemble.steps)
+
+
+def _target_tuning(ensemble: Ensemble, findings: Findings) -> dict[str, Array] | None:
+    target = ensemble.job.target
+    tuning = target.retuned([chain.walk for chain in ensemble.chains], findings)
+    sweeps = Ability.SITES in sampler_class(ensemble.plan.method).needs
+    return target.refocused(findings) if tuning is None and sweeps else tuning
+
+
+def _shortcuts(ensemble: Ensemble, findings: Findings, epoch: int) -> dict[str, Array] | None:
+    """From each chain in turn."""
+    job, index = ensemble.job, epoch % len(ensemble.chains)
+    rng = job.stream(index, "shortcuts", epoch)
+    return job.target.shortcuts(ensemble.chains[index].walk.x, findings, rng)
 
 
 class Disagreement(NamedTuple):

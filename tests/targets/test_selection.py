@@ -180,6 +180,33 @@ def test_guests_and_groups_leave_the_posterior_exact(tiny_shortlist, method):
     assert_probabilities(dm.sample(settings).inclusion, exact["probability"])
 
 
+def two_explanations(kind, p, gap=0.01):
+    """The signal is x0 + x1 + x2, and to within `gap` also x3 + x4 + x5. The rest is noise."""
+    rng = np.random.default_rng(5)
+    x, noise = rng.normal(size=(1000, 6)), rng.normal(size=(2, 1000))
+    signal = x[:, :3].sum(axis=1)
+    x[:, 3] = signal - x[:, 4] - x[:, 5] + gap * noise[0]
+    y = signal + noise[1] if kind == "linear" else signal + 1.7 * noise[1] > 0
+    data = pd.DataFrame(np.hstack([x, rng.normal(size=(1000, p - 6))])).add_prefix("x")
+    return regression(data.assign(y=y), kind, prior={"inclusion": 1e-4})
+
+
+@pytest.mark.parametrize(
+    ("kind", "p", "gap"),
+    [("linear", 6, 0), ("linear", 30, 0.01), ("linear", 600, 0.01), ("logistic", 600, 0.01)],
+)
+def test_two_models_that_share_no_predictor_each_get_their_probability(kind, p, gap):
+    """Under so sparse a prior the noise columns change nothing, so six can be enumerated."""
+    truth = dm.exact({"target": two_explanations(kind, 6, gap)}).inclusion
+    assert truth["probability"].between(0.1, 0.9).all()
+    for seed in range(3):
+        result = dm.sample(config(two_explanations(kind, p, gap), seed=seed, max_seconds=20))
+        found = result.inclusion[:6]
+        assert result.converged
+        error = np.hypot(found["mcse"], truth["mcse"])
+        assert_within_error(found["probability"], error, truth["probability"])
+
+
 def logistic_truth(data, sd):
     """By quadrature: the probabilities that each of two slopes is in, and their means."""
     grid = np.linspace(-5, 5, 81)

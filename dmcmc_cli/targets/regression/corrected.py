@@ -94,7 +94,10 @@ class CorrectedWalk(Walk):
 
     def refresh(self, rng: Variates) -> bool:
         _test_proposal(self, rng)
-        return self.inner.refresh(rng)
+        if self.inner.leap(rng):
+            _test_proposal(self, rng)
+        self.inner.invite_guests(rng)
+        return True
 
     def place(self, column: int) -> int:
         """In the data, of a working column."""

@@ -10,7 +10,6 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.mcmc.settings import NeighborhoodSettings
 from dmcmc_cli.mcmc.target import Costs, Enumeration, Findings
-from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.regression import shortlist, tables
 from dmcmc_cli.targets.regression.design import INTERCEPT
 from dmcmc_cli.targets.regression.factor import SINGULAR
@@ -65,7 +64,7 @@ class LinearSelection(Selection):
             return costs._replace(refresh=costs.refresh + 150 + costs.changed / 2, observe=200)
         return costs
 
-    def basic_walk(self, x: Array) -> Walk:
+    def model_walk(self, x: Array) -> LinearWalk:
         return self.selection_walk(LinearWalk, x, np.array([self.g]), self.family())
 
     def is_possible(self, x: Array) -> bool:

@@ -66,9 +66,11 @@ class LogisticSelection(Selection):
             census=3 * k, stretch=test,
         )  # fmt: skip
 
+    def model_walk(self, x: Array) -> SelectionWalk:
+        return self.selection_walk(SelectionWalk, x, np.zeros(0), NormalFamily())
+
     def basic_walk(self, x: Array) -> Walk:
-        inner = self.selection_walk(SelectionWalk, x, np.zeros(0), NormalFamily())
-        data = self.likelihood
+        inner, data = self.model_walk(x), self.likelihood
         linear = frozen(data.successes - self.tuning["slopes"])
         outcomes = Outcomes(frozen(data.trials), linear, data.constant)
         return corrected_walk(inner, outcomes, float(self.tuning["novelty"]), self.blank_portrait)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
+from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.diagnostics.verdict import Shortfall
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.limits import require_memory
@@ -21,10 +22,13 @@ from dmcmc_cli.targets.regression import shortlist, tables
 from dmcmc_cli.targets.regression.design import read_design
 from dmcmc_cli.targets.regression.factor import SINGULAR, Factor
 from dmcmc_cli.targets.regression.gram import Gram, Layout
+from dmcmc_cli.targets.regression.leaps import Leaps
 from dmcmc_cli.targets.regression.model_prior import model_prior
+from dmcmc_cli.targets.regression.rivals import rivals
 from dmcmc_cli.targets.regression.walk import UNSEATED, Catalogue, Seating, SelectionWalk, Totals
 
 GALLERY_BYTES = 2**22
+MOST_LEAPS = 32
 
 
 class Selection(Target):
@@ -75,7 +79,7 @@ class Selection(Target):
         return self._tuning
 
     def adopt(self, tuning: dict[str, Array]) -> None:
-        self._tuning = tuning
+        self._tuning, self.leaps = tuning, tuning["leaps"]
         core, n_guests = tuning["core"], int(tuning["guests"])
         layout = Layout.of(core, n_guests, self.firsts, self.widths, self.always_columns)
         self.layout = layout
@@ -99,11 +103,12 @@ class Selection(Target):
         apply = 100 + 0.1 * width * (k + 4) + k * k
         groups = float(np.sum(self.widths[self.widths > 1] * (k * k + 50)))
         flips = 40 + 2.5 * self.n_sites + groups
+        leap = self.leaps.sum() / max(len(self.leaps), 1)
         changed = flips + self.trades * k * (flips + 2 * apply)
         return Costs(
             ratio=20 + self.trades * apply, apply=apply, changed=changed,
             restore=k * apply + self.n_predictors, census=0.25 * (100 + 4 * self.n_sites + groups),
-            refresh=guests * (60 + 3 * k + 0.1 * self.n),
+            refresh=guests * (60 + 3 * k + 0.1 * self.n) + 2 * leap * apply,
         )  # fmt: skip
 
     def _catalogue(self) -> Catalogue:
@@ -134,11 +139,15 @@ class Selection(Target):
         signs = np.ones(len(terms))
         seating = Seating(slots, columns.copy(), terms.copy(), signs, *addends, floors)
         factor = Factor.empty(len(columns), min(len(columns), self.most_columns), self.widths.max())
-        parts = family, self.gram, catalogue, seating, factor, Totals(), np.zeros(len(terms))
-        return kind(x, latent, Position(), *parts)
+        parts = family, self.gram, catalogue, seating, factor, Totals()
+        return kind(x, latent, Position(), *parts, Leaps.of(self.leaps), np.zeros(len(terms)))
+
+    def model_walk(self, x: Array) -> SelectionWalk:
+        """The walk that scores models: exactly, or by a stand-in."""
+        raise NotImplementedError
 
     def basic_walk(self, x: Array) -> Walk:
-        raise NotImplementedError
+        return self.model_walk(x)
 
     def walk(self, x: Array) -> Walk:
         walk = self.basic_walk(x)
@@ -149,6 +158,15 @@ class Selection(Target):
         included = np.any([walk.x for walk in walks], axis=0)
         better = shortlist.revised(self, chances, included)
         return None if better is None else self.tuning | better
+
+    def shortcuts(self, x: Array, findings: Findings, rng: Variates) -> dict[str, Array] | None:
+        chances = self.probabilities(findings.features.by_chain).max(axis=0)
+        found = rivals(self.model_walk(x.copy()), chances, rng)
+        leaps = np.unique(np.vstack([self.leaps, *found]), axis=0) if found else self.leaps
+        if len(leaps) == len(self.leaps) or len(self.leaps) >= MOST_LEAPS:
+            return None
+        involved = np.flatnonzero(leaps.any(axis=0))
+        return self.tuning | shortlist.including(self, involved) | {"leaps": leaps}
 
     def shortfalls(self, findings: Findings) -> list[Shortfall]:
         if findings.features.mean[self.layout.tail].sum() <= self.layout.n_guests / 2.5:

@@ -18,8 +18,8 @@ GUESTS_PER_MEMBER = 16
 
 def first(target: "Selection", promise: Floats) -> dict[str, Array]:
     """`promise` ranks the predictors, as their correlation with the response does."""
-    size = np.array(min(8.0, len(promise) / 2))
-    return _shortlist(target, promise, LEAST_CORE, FEW_GUESTS) | {"size": size}
+    size, leaps = np.array(min(8.0, len(promise) / 2)), np.zeros((0, len(promise)), bool)
+    return _shortlist(target, promise, LEAST_CORE, FEW_GUESTS) | {"size": size, "leaps": leaps}
 
 
 def including(target: "Selection", predictors: Ints) -> dict[str, Array]:
@@ -43,6 +43,7 @@ def revised(target: "Selection", chances: Floats, included: Array) -> dict[str, 
     left_out = size - np.cumsum(np.sort(chances)[::-1])
     surplus = (left_out * GUESTS_PER_MEMBER > guests).sum()
     count = max((promise > NOTABLE).sum() + FEW_GUESTS, surplus)
+    included = included | target.leaps.any(axis=0)
     count = max(count, included.sum(), len(target.tuning["core"]))  # Growing only, it must settle.
     promise[target.tuning["core"]] *= 2
     promise[included] = np.maximum(promise[included], NOTABLE)

@@ -19,6 +19,7 @@ from dmcmc_cli.mcmc.graph import Graph
 from dmcmc_cli.mcmc.walk import Walk
 from dmcmc_cli.targets.regression.factor import SINGULAR, Factor
 from dmcmc_cli.targets.regression.gram import Gram
+from dmcmc_cli.targets.regression.leaps import Leaps
 
 UNSEATED = -1
 # Rounding error builds up with each update, and at once after a nearly singular one.
@@ -68,6 +69,7 @@ class SelectionWalk(Walk):
     seating: Seating
     factor: Factor
     totals: Totals
+    leaps: Leaps
     scratch: Floats
 
     def n_moves(self) -> int:
@@ -146,9 +148,16 @@ class SelectionWalk(Walk):
     def refresh(self, rng: Variates) -> bool:
         self.family.redraw(self.factor.fit, self.latent, self.now.beta, rng)
         self.follow_fit()
+        self.leap(rng)
+        self.invite_guests(rng)
+        return True
+
+    def leap(self, rng: Variates) -> bool:
+        return self.leaps.attempt(self, self.seating.slots, rng)
+
+    def invite_guests(self, rng: Variates) -> None:
         if self.gram.n_guests:
             _invite_guests(self, rng)
-        return True
 
     # Reporting
 
