@@ -126,8 +126,8 @@ class Simulation:
         out_of_time = seconds > self.budget_seconds * (WARMUP_SHARE if stage == "tuning" else 1)
         if due or out_of_time:
             self.progress.warmup_steps += self.ensemble.steps
-            tune = stage == "tuning" and not out_of_time
-            decision = warmup.next_decision(self.ensemble, self.progress.effort) if tune else None
+            review = warmup.last_decision if out_of_time else warmup.next_decision
+            decision = review(self.ensemble, self.progress.effort) if stage == "tuning" else None
             if decision:
                 self._begin_epoch(decision, self._carried_over(decision))
             elif stage == "tuning" and self.job.run.warmup is not None:

@@ -30,6 +30,7 @@ FIRST_RUNGS = 16
 class Effort:
     epochs: int = 0  # under the present method and tempering
     work: float = 0.0
+    cut_short: bool = False
     apart: float = 0.0  # a chain's work in the longest epoch that the chains spent apart
 
 
@@ -67,35 +68,53 @@ def next_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
     moments = ensemble.moments()
     findings = ensemble.findings(moments)
     disagreement = _disagreement(job, moments, findings, chains)
-    out_of_patience = effort.work > PATIENCE
     if disagreement.apart:
         effort.apart = max(effort.apart, 1e-9 * ensemble.work / chains)
 
-    limit = MOST_WORK_FOR_FIXED_BUDGET if job.run.is_fixed else MOST_WORK
-    if job.sampler.tempering == "auto" and not plan.tempered and _is_stuck(ensemble, effort):
-        hot = _with_ladder(job, first_decision(job).plan)
-        first_epoch = job.step_cost(hot) * _first_steps(job, hot) * job.run.chains * FIRST_RUNGS
-        if disagreement.apart and 1e-9 * first_epoch < limit / 4:  # A ladder takes several to tune.
-            return _afresh(job, hot, effort)
-    elif _has_choice(job, plan) and _would_pay(ensemble, sparing := job.target.auto_methods[-1]):
-        plan = _with_method(job, plan, sparing)
-        return Decision(plan, None, chains, _first_steps(job, plan))
-
-    if effort.work > limit * (1 if effort.epochs > 2 + 2 * plan.tempered else 3):
-        return None
+    if change := _change_of_course(ensemble, effort, disagreement.apart):
+        return change
+    if effort.work > _most_work(job) * (1 if effort.epochs > 2 + 2 * plan.tempered else 3):
+        return last_decision(ensemble, effort)
     better, settled = _retuned(ensemble)
     # The first epoch's acceptance is mostly that of leaving the starts.
     settled = settled and not (effort.epochs == 1 and _has_choice(job, plan))
     ready = settled and not disagreement.unsure and work >= job.target.least_warmup()
     tuning = _target_tuning(ensemble, findings)
-    if tuning is None and job.sampler.method == "auto" and (ready or disagreement.apart):
+    if tuning is None and (ready or disagreement.apart):
         tuning = _shortcuts(ensemble, findings, effort.epochs)
     if ready and tuning is None:
         return None
-    if out_of_patience and not disagreement.apart:
+    if effort.work > PATIENCE and not disagreement.apart:
         chains = job.run.chains
     growth = 1 if tuning is not None and not disagreement.unsure and effort.epochs < 8 else 2
     return Decision(better, tuning, chains, growth * ensemble.steps)
+
+
+def last_decision(ensemble: Ensemble, effort: Effort) -> Decision | None:
+    """Even a warm-up that is cut short looks for shortcuts, whose lack no later test can see."""
+    if effort.cut_short:
+        return None
+    effort.cut_short, job, plan = True, ensemble.job, ensemble.plan
+    tuning = _shortcuts(ensemble, ensemble.findings(ensemble.moments()), effort.epochs)
+    return Decision(plan, tuning, job.run.chains, _first_steps(job, plan)) if tuning else None
+
+
+def _most_work(job: Job) -> float:
+    return MOST_WORK_FOR_FIXED_BUDGET if job.run.is_fixed else MOST_WORK
+
+
+def _change_of_course(ensemble: Ensemble, effort: Effort, apart: bool) -> Decision | None:
+    """To tempering, or to another method."""
+    job, plan = ensemble.job, ensemble.plan
+    if job.sampler.tempering == "auto" and not plan.tempered and _is_stuck(ensemble, effort):
+        hot = _with_ladder(job, first_decision(job).plan)
+        first_epoch = job.step_cost(hot) * _first_steps(job, hot) * job.run.chains * FIRST_RUNGS
+        if apart and 1e-9 * first_epoch < _most_work(job) / 4:  # A ladder takes several to tune.
+            return _afresh(job, hot, effort)
+    elif _has_choice(job, plan) and _would_pay(ensemble, sparing := job.target.auto_methods[-1]):
+        plan = _with_method(job, plan, sparing)
+        return Decision(plan, None, len(ensemble.chains), _first_steps(job, plan))
+    return None
 
 
 def _target_tuning(ensemble: Ensemble, findings: Findings) -> dict[str, Array] | None:
@@ -108,6 +127,8 @@ def _target_tuning(ensemble: Ensemble, findings: Findings) -> dict[str, Array] |
 def _shortcuts(ensemble: Ensemble, findings: Findings, epoch: int) -> dict[str, Array] | None:
     """From each chain in turn."""
     job, index = ensemble.job, epoch % len(ensemble.chains)
+    if job.sampler.method != "auto":
+        return None
     rng = job.stream(index, "shortcuts", epoch)
     return job.target.shortcuts(ensemble.chains[index].walk.x, findings, rng)
 

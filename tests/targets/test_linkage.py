@@ -125,6 +125,16 @@ def test_both_models_match_enumeration(keys, mass):
     assert_within_error(*chances(dm.sample(settings), (3, 4)), totals.ravel() / whole)
 
 
+def test_tiny_files_keep_the_mode_whose_links_disagree():
+    left = pd.DataFrame(map(list, ["102131", "102131", "231323"])).add_prefix("f")
+    right = pd.DataFrame(map(list, ["231z23", "2z1320", "102131"])).add_prefix("f")
+    truth = chances(dm.exact({"target": linkage(left, right)}), (3, 3))[0]
+    assert truth[-1] > 0.3  # These two agree on nothing.
+    for seed in range(3):
+        result = dm.sample(config(linkage(left, right), seed=seed))
+        assert_within_error(*chances(result, (3, 3)), truth)
+
+
 class Script:
     """Stands in for a random stream. It answers 0 once its script runs out, and notes the forks."""
 

@@ -18,6 +18,7 @@ from helpers import (
 from scipy import special, stats
 
 import dmcmc_cli as dm
+from dmcmc_cli.mcmc import simulation
 from dmcmc_cli.targets.regression import shortlist
 
 # Enumerations of all 2^15 models, in the order of the columns.
@@ -205,6 +206,13 @@ def test_two_models_that_share_no_predictor_each_get_their_probability(kind, p, 
         assert result.converged
         error = np.hypot(found["mcse"], truth["mcse"])
         assert_within_error(found["probability"], error, truth["probability"])
+
+
+def test_a_warm_up_that_is_cut_short_still_finds_the_other_model(monkeypatch):
+    monkeypatch.setattr(simulation, "WARMUP_SHARE", 0.0)
+    truth = dm.exact({"target": two_explanations("linear", 6)}).inclusion
+    found = dm.sample(config(two_explanations("linear", 200))).inclusion[:6]
+    assert_probabilities(found, truth["probability"])
 
 
 def logistic_truth(data, sd):

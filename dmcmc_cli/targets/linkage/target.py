@@ -23,6 +23,8 @@ from dmcmc_cli.targets.linkage.walk import LinkWalk, Pairs, Totals
 LEAST_LISTED = 0.01
 IMPUTATIONS = 20
 REFOCUSES = 4
+# Among so few pairs, the comparison model has a second mode, whose links are those that disagree.
+FEW_PAIRS = 100
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Linkage(Target):
         self.lefts, self.rights = self.ends = pairs.lefts, pairs.by_left.others
         self.n_sites = n = len(records.left_ids)
         self.n_features = self.most_moves = len(self.lefts)
+        self.rugged = self.n_features <= FEW_PAIRS
         self.state_names = [str(name) for name in records.left_ids]
         self.blank_portrait = np.zeros(n, np.int32)
         graphs = pairs.by_left, pairs.by_right
@@ -143,7 +146,8 @@ class Linkage(Target):
 
     def dispersed_start(self, rng: np.random.Generator) -> Array:
         """Greedy under noisy weights, less a random share of the links."""
-        scores = self.pruning.guesses + 2 * rng.logistic(size=self.n_features)
+        trust = rng.choice([-1, 1]) if self.rugged else 1
+        scores = trust * self.pruning.guesses + 2 * rng.logistic(size=self.n_features)
         links = matchings.greedy(scores, *self.ends)
         return self._state(links[rng.random(len(links)) > 0.5 * rng.random()])
 

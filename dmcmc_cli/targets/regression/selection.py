@@ -160,10 +160,12 @@ class Selection(Target):
         return None if better is None else self.tuning | better
 
     def shortcuts(self, x: Array, findings: Findings, rng: Variates) -> dict[str, Array] | None:
+        if len(self.leaps) >= MOST_LEAPS:
+            return None
         chances = self.probabilities(findings.features.by_chain).max(axis=0)
-        found = rivals(self.model_walk(x.copy()), chances, rng)
+        found = rivals(self.model_walk(x.copy()), chances, self.costs, rng)
         leaps = np.unique(np.vstack([self.leaps, *found]), axis=0) if found else self.leaps
-        if len(leaps) == len(self.leaps) or len(self.leaps) >= MOST_LEAPS:
+        if len(leaps) == len(self.leaps):
             return None
         involved = np.flatnonzero(leaps.any(axis=0))
         return self.tuning | shortlist.including(self, involved) | {"leaps": leaps}
