@@ -1,11 +1,15 @@
 """Which labels are one word, spelt in several ways."""
 
+import re
+import unicodedata
+
 import numpy as np
 
 from dmcmc_cli.arrays import Ints
 from dmcmc_cli.files.table import folded
 
 YES, NO = ("yes", "true", "y", "t", "1"), ("no", "false", "n", "f", "0")
+_CODE = re.compile(r"..?|((.)\2)+")
 
 
 def merged_spellings(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
@@ -20,8 +24,8 @@ def merged_spellings(codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
 
 
 def word_of(label: str) -> str:
-    """Case counts only in what may be a code, such as the genotypes Aa and AaBbCc."""
+    """Case counts only in what may be a code, such as the genotypes Aa and AABB."""
     plain = folded(label).removesuffix(".")
     is_cased_as_a_word = label in (label.lower(), label.upper(), label.title(), label.capitalize())
-    is_word = plain in (*YES, *NO) or (len(set(plain)) > 2 and is_cased_as_a_word)
-    return plain if is_word else label
+    is_word = plain in (*YES, *NO) or (is_cased_as_a_word and not _CODE.fullmatch(plain))
+    return plain if is_word else unicodedata.normalize("NFKC", label).removesuffix(".")

@@ -142,6 +142,15 @@ def test_numbers_can_be_declared_categorical_and_case_can_matter():
     assert names == ["intercept", "âge[2]", "âge[10]", "town[Aa]", "town[aa]"]
 
 
+@pytest.mark.parametrize(
+    ("labels", "levels"),
+    [("Anna ANNA Anna. Ed", 2), ("off OFF Bo Bo.", 2), ("AABBCC aabbcc AaBbCc Aabbcc", 4)],
+)
+def test_spellings_of_a_word_are_one_level_and_genotypes_are_not(labels, levels):
+    data = CLEAN.assign(town=labels.split() * 2)
+    assert len(design_of(data, exclude=["dose", "âge"]).variables) == levels
+
+
 def test_a_pipe_is_read_and_kept_so_that_the_run_can_be_repeated():
     path = write("c.yaml", {"seed": 1, "target": regression("-", "logistic")})
     first = dmcmc("vi", path, "--out", "out", input=FORMS["gzip"])
