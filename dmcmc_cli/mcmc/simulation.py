@@ -25,6 +25,8 @@ from dmcmc_cli.timing import Stopwatch
 ROUND_SECONDS = 0.2
 WARMUP_SHARE = 1 / 3  # of a limit on time
 ENDLESS = 2**62
+# Declared nanoseconds. A run of a few milliseconds looks precise before it has met a rare mode.
+LEAST_RUGGED_WORK = 2e8
 
 # Takes every chain to a step count, and returns the seconds that the steps themselves took.
 Mover = Callable[[int], float]
@@ -191,7 +193,9 @@ class Simulation:
     def _begin_sampling(self) -> None:
         """The chains run on, even in mid-stretch. Only their counts and logbooks are new."""
         job, plan = self.job, self.ensemble.plan
-        self.progress.goal = max(self.ensemble.steps, 256 * job.pace(plan).reading)
+        step = job.step_cost(plan) * job.run.chains * len(plan.betas)
+        least = math.ceil(LEAST_RUGGED_WORK / step) * (job.target.rugged and job.target.knows_costs)
+        self.progress.goal = max(self.ensemble.steps, 256 * job.pace(plan).reading, least)
         self.progress.stage = "sampling"
         kept = self.ensemble.chains[: job.run.chains]
         self.ensemble.chains = [self._with_blank_counts(chain, i) for i, chain in enumerate(kept)]

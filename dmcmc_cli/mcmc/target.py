@@ -65,6 +65,8 @@ class Target(ABC):
     plain = False
     # Whether modes may hide from a few chains, so that warm-up should send out more.
     rugged = False
+    # Whether `costs` can be trusted. A user's function may take any time at all.
+    knows_costs = True
     # Whether every feature is 0 or 1.
     indicators_only = False
     # Whether they are conditional expectations.

@@ -179,6 +179,15 @@ def test_a_minor_mode_that_every_chain_has_left_still_gets_its_share():
         np.testing.assert_allclose(result.marginals["probability"], truth, atol=0.035)
 
 
+def test_a_quick_run_goes_on_until_it_has_met_a_rare_mode():
+    """These weights have a second mode, of 2%, which a run of 20 ms often misses."""
+    rng = np.random.default_rng(427)
+    target = {"kind": "permutation", "log_weights": rng.normal(size=(8, 8)) * rng.uniform(1, 10)}
+    truth = dm.exact({"target": target}).marginals["probability"]
+    for seed in range(10):
+        assert_probabilities(dm.sample(config(target, seed=seed)).marginals, truth)
+
+
 def test_defaults_temper_a_plain_python_model_too():
     source = """
         initial = 0

@@ -65,6 +65,7 @@ class UserModel(Model):
 
 class CompiledPython(BoxTarget):
     rugged = True
+    knows_costs = False
 
     def __init__(
         self, file: UserFile, low: Any, high: Any, neighborhood: NeighborhoodSettings

@@ -24,6 +24,7 @@ DISPERSAL_STEPS = 100
 class PlainPython(Target):
     plain = True
     rugged = True
+    knows_costs = False
     auto_methods = ("naive", "informed")
     n_features = MOST_VALUES
     most_enumerable = 2**18
