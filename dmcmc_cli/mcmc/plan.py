@@ -111,6 +111,10 @@ class Job:
     def step_cost(self, plan: Plan) -> float:
         return sampler_class(plan.method).step_cost(self.target.costs)
 
+    def joint_step_cost(self, plan: Plan, chains: int) -> float:
+        """Of a step at every rung of every chain."""
+        return self.step_cost(plan) * chains * len(plan.betas)
+
     def pace(self, plan: Plan) -> Pace:
         costs, step = self.target.costs, self.step_cost(plan)
         # A tiny space is read at every step: it forgets too quickly for any to be spared. In

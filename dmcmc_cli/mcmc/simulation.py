@@ -178,7 +178,7 @@ class Simulation:
         chains = [job.chain(plan, replicas, i, epoch) for i, replicas in enumerate(starts)]
         self.ensemble = Ensemble(job, plan, chains)
         # Steps may have become far dearer, so trust no more than their declared cost.
-        self._speed = 0.25e9 / (job.step_cost(plan) * len(chains) * len(plan.betas))
+        self._speed = 0.25e9 / job.joint_step_cost(plan, len(chains))
 
     def _begin_discarding(self, plan: Plan) -> None:
         """A warm-up of a given length runs from the starts, with whatever tuning found."""
@@ -193,7 +193,7 @@ class Simulation:
     def _begin_sampling(self) -> None:
         """The chains run on, even in mid-stretch. Only their counts and logbooks are new."""
         job, plan = self.job, self.ensemble.plan
-        step = job.step_cost(plan) * job.run.chains * len(plan.betas)
+        step = job.joint_step_cost(plan, job.run.chains)
         least = math.ceil(LEAST_RUGGED_WORK / step) * (job.target.rugged and job.target.knows_costs)
         self.progress.goal = max(self.ensemble.steps, 256 * job.pace(plan).reading, least)
         self.progress.stage = "sampling"
