@@ -9,7 +9,7 @@ from problems import lattice
 
 import dmcmc_cli as dm
 from dmcmc_cli.config import load_config
-from dmcmc_cli.experiments.sampling import build_target
+from dmcmc_cli.commands.sample import build_target
 
 WINDOW = 500
 

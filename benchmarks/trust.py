@@ -13,9 +13,9 @@ from problems import GAUSSIAN, autoregressive, lattice
 
 import dmcmc_cli as dm
 from dmcmc_cli.config import load_config
-from dmcmc_cli.experiments.sampling import build_job
+from dmcmc_cli.commands.sample import build_job
 from dmcmc_cli.files.checkpoint import write_checkpoint
-from dmcmc_cli.mcmc.simulation import Simulation
+from dmcmc_cli.inference.simulation import Simulation
 
 DIABETES = {
     "kind": "linear_regression",

@@ -10,8 +10,8 @@ from problems import autoregressive
 from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.config import load_config
-from dmcmc_cli.variational.natural import fit_natural
-from dmcmc_cli.variational.settings import ViSettings
+from dmcmc_cli.inference.variational.natural import fit_natural
+from dmcmc_cli.inference.variational.settings import ViSettings
 
 # Learning rate, particles and steps: the cheapest that `tune` found to reach 0.1 nat. On the
 # large problem BlackJAX borrows NumPyro's. A peer that misses is timed all the same, and marked.

@@ -10,13 +10,13 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "sample": "experiments.api",
-    "vi": "experiments.api",
-    "compare": "experiments.api",
-    "exact": "experiments.api",
-    "resume": "experiments.api",
-    "check": "experiments.check",
-    "predict": "experiments.predict",
+    "sample": "commands.api",
+    "vi": "commands.api",
+    "compare": "commands.api",
+    "exact": "commands.api",
+    "resume": "commands.api",
+    "check": "commands.check",
+    "predict": "commands.predict",
     "write_report": "report.page",
     "export": "report.export",
     "load": "files.folder",

@@ -12,13 +12,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo
 
-from dmcmc_cli import targets
+from dmcmc_cli import models
 from dmcmc_cli.errors import InputError, suggestion
 from dmcmc_cli.files import yaml_text
 from dmcmc_cli.files.source import Source
-from dmcmc_cli.mcmc.settings import BUDGETS, Neighborhood, RunSettings, SamplerSettings
+from dmcmc_cli.inference.settings import BUDGETS, Neighborhood, RunSettings, SamplerSettings
+from dmcmc_cli.inference.variational.settings import ViSettings
 from dmcmc_cli.schema import Section, Whole, at_key, loose
-from dmcmc_cli.variational.settings import ViSettings
 
 ConfigLike = str | os.PathLike[str] | dict[str, Any]
 # Keys of which one replaces the others, so that an override need not remove what it supersedes.
@@ -34,10 +34,10 @@ def _target(given: Any, info: ValidationInfo) -> Any:
     if not isinstance(given, dict):
         raise ValueError("expected a mapping with a `kind`, such as {kind: ising, lattice: [8, 8]}")
     kind = given.get("kind")
-    if not isinstance(kind, str) or kind not in targets.KINDS:
+    if not isinstance(kind, str) or kind not in models.KINDS:
         problem = "it is required" if kind is None else f"{kind!r} is not known"
-        raise at_key("kind", f"{problem}. {suggestion(str(kind or ''), targets.KINDS)}")
-    return targets.settings_class(kind).model_validate(given, context=info.context)
+        raise at_key("kind", f"{problem}. {suggestion(str(kind or ''), models.KINDS)}")
+    return models.load(models.KINDS[kind].settings).model_validate(given, context=info.context)
 
 
 class Settings(Section):
@@ -112,9 +112,10 @@ class Config:
         """`resolved`, with what `place` gives for each file."""
         return _map_sources(self.resolved, place)
 
-    def self_contained(self) -> "Config":
-        """A copy that names no path, and so can be varied on a machine that lacks the files."""
-        return replace(self, given=merged(self.given, self.sources()))
+    def for_workers(self) -> "Config":
+        """A copy for one core of a machine that may lack the files."""
+        self_contained = replace(self, given=merged(self.given, self.sources()))
+        return self_contained.varied({"run.scheduler": None, "run.workers": 1})
 
 
 def load_config(config: ConfigLike | Config, overrides: Iterable[str] = ()) -> Config:

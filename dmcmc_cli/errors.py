@@ -18,6 +18,10 @@ class InputError(DmcmcError):
     exit_code = 2
 
 
+class WrongCommand(InputError):
+    """The target may be sound, but it is one for the other of `sample` and `vi`."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a misspelt word to the nearest known one, or lists them."""
     names = {name.casefold(): name for name in known}

@@ -14,8 +14,8 @@ from helpers import ROOT, assert_probabilities, config, dmcmc, spawn, write
 from scipy.special import softmax
 
 import dmcmc_cli as dm
-from dmcmc_cli import targets
-from dmcmc_cli.mcmc import samplers
+from dmcmc_cli import models
+from dmcmc_cli.inference import kernels
 from dmcmc_cli.schema import Section
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -66,11 +66,11 @@ def test_every_config_key_is_documented():
         return [section, *(d for child in section.__subclasses__() for d in descendants(child))]
 
     importlib.import_module("dmcmc_cli.config")
-    list(map(targets.settings_class, targets.KINDS))
+    list(map(models.load, (kind.settings for kind in models.KINDS.values())))
     keys = {key for section in descendants(Section) for key in section.model_fields}
     spans = " ".join(re.findall(r"`[^`]+`", (ROOT / "docs" / "config.md").read_text()))
     assert len(keys) > 70
-    assert {*keys, *targets.KINDS, *samplers.SAMPLERS} - set(re.findall(r"\w+", spans)) == set()
+    assert {*keys, *models.KINDS, *kernels.SAMPLERS} - set(re.findall(r"\w+", spans)) == set()
 
 
 def test_a_target_and_a_sampler_are_each_one_file_and_one_line():

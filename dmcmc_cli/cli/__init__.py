@@ -9,6 +9,7 @@ import click
 
 import dmcmc_cli
 from dmcmc_cli.cli.terminal import Terminal
+from dmcmc_cli.models import KINDS
 
 Command = Callable[..., None]
 _FILE = click.Path(allow_dash=True, readable=False)
@@ -144,12 +145,10 @@ _add_writing_command("export", "export", "Write posterior.nc, for ArviZ, in a ru
 
 
 def _complete_kind(context: Any, parameter: Any, start: str) -> list[str]:
-    from dmcmc_cli.targets import KINDS
-
     return [kind for kind in KINDS if kind.startswith(start)]
 
 
-@main.command()
+@main.command(epilog=f"KIND is one of: {', '.join(KINDS)}.")
 @click.argument("kind", shell_complete=_complete_kind)
 @click.option(
     "--data", type=_FILE, multiple=True, help="Fill it in from this file. Twice, for linkage."
@@ -157,15 +156,12 @@ def _complete_kind(context: Any, parameter: Any, start: str) -> list[str]:
 def init(kind: str, data: tuple[str, ...]) -> None:
     """Print a commented starter config.
 
-    KIND is linear_regression, logistic_regression, record_linkage, ising, qubo, potts,
-    markov_network, permutation, binary, discrete_gaussian or python.
-
     \b
     Example:
       dmcmc init logistic_regression --data configs/data/election.csv > votes.yaml
     """
     with Terminal() as terminal:
-        from dmcmc_cli.experiments.starter import starter
+        from dmcmc_cli.commands.init import starter
 
         terminal.print_text(starter(kind, data))
 

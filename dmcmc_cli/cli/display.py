@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dmcmc_cli.cli.terminal import printable
-from dmcmc_cli.experiments.context import Status
+from dmcmc_cli.commands.context import Status
 from dmcmc_cli.files.writing import cell_text
 
 MOST_ROWS, MOST_COLUMNS = 50, 12

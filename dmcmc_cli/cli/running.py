@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any
 
 from dmcmc_cli.cli.terminal import INTERRUPTED, Terminal
 from dmcmc_cli.errors import InputError, suggestion
+from dmcmc_cli.models import KINDS
 
 if TYPE_CHECKING:
-    from dmcmc_cli.experiments.context import Context
+    from dmcmc_cli.commands.context import Context
     from dmcmc_cli.files.result import Result
 
 log = logging.getLogger(__name__)
 IMPRECISE = 3
+# Those of the commands. Each kind of target adds its own.
 TABLES = (
-    "summary", "draws", "chains", "marginals", "best", "ladder", "inclusion", "models",
-    "credible_sets", "coefficient_draws", "terms", "links", "matchings", "coefficients",
-    "covariance", "elbo", "compare",
+    "summary", "draws", "chains", "best", "ladder", "coefficients", "covariance", "elbo", "compare"
 )  # fmt: skip
 
 
 def run_config(command: str, config: str, out: str | None, overrides: Any, **output: Any) -> None:
     def run(context: "Context") -> "Result":
+        from dmcmc_cli.commands.api import execute
         from dmcmc_cli.config import load_config
-        from dmcmc_cli.experiments.api import execute
 
         return execute(command, load_config(config, overrides), context)
 
@@ -38,7 +38,7 @@ def run_config(command: str, config: str, out: str | None, overrides: Any, **out
 
 def resume_run(run: str, overrides: Any, **output: Any) -> None:
     def resume(context: "Context") -> "Result":
-        from dmcmc_cli.experiments.api import resume_in
+        from dmcmc_cli.commands.api import resume_in
 
         return resume_in(context, list(overrides))
 
@@ -60,10 +60,11 @@ def _present(
     quiet: bool,
 ) -> None:
     with Terminal(quiet) as terminal:
-        from dmcmc_cli.experiments.context import Context, Interrupted
+        from dmcmc_cli.commands.context import Context, Interrupted
 
-        if table and table not in TABLES:
-            raise InputError(f"--print: there is no table {table!r}. {suggestion(table, TABLES)}")
+        known = dict.fromkeys([*TABLES, *(name for kind in KINDS.values() for name in kind.tables)])
+        if table and table not in known:
+            raise InputError(f"--print: there is no table {table!r}. {suggestion(table, known)}")
         try:
             result = run(Context(folder, terminal.show if terminal.shows_progress else None))
         except Interrupted as interruption:

@@ -13,7 +13,7 @@ from dmcmc_cli.errors import DmcmcError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dmcmc_cli.experiments.context import Status
+    from dmcmc_cli.commands.context import Status
 
 INTERRUPTED = 130
 

@@ -1,6 +1,6 @@
-"""Calls from a cached kernel to a user's function, by address.
+"""Calls from cached machine code to a user's function, by address.
 
-An address is only a number to the kernel, so the kernel's cache does not depend on the user's file.
+An address is only a number to that code, so its cache does not depend on the user's file.
 """
 
 import ctypes

@@ -1,9 +1,9 @@
-"""Compile a kernel, and all that it calls, as one program.
+"""Compile an entry point, and all that it calls, as one program.
 
 numba optimises each function and emits its machine code, then does both again inside every caller,
 and again for each variation in the caller's flags. For code made of many small functions that
 takes several times longer than it need. Here a callee is a *fragment*: it is translated to LLVM IR
-once for each set of argument types, and optimised only as part of its kernel.
+once for each set of argument types, and optimised only as part of its program.
 
 This reaches into numba's compiler, which is why numba's version has an upper bound.
 """
@@ -34,7 +34,7 @@ _attributes: dict[Callable[..., Any], set[str]] = {}
 
 
 class _Library(JITCodeLibrary):
-    # A struct's fields are constant only once the kernel's wrapper has set them.
+    # A struct's fields are constant only once the entry point's wrapper has set them.
     attributes = _OUTLINED
 
     def add_ir_module(self, module: Any) -> None:
@@ -72,10 +72,10 @@ class _Program(_Library):
         passes.run(self._final_module, builder)
 
 
-class KernelCompiler(compiler.Compiler):
+class ProgramCompiler(compiler.Compiler):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.state.library = _Program(self.state.targetctx.codegen(), "kernel")
+        self.state.library = _Program(self.state.targetctx.codegen(), "program")
         self.state.library.enable_object_caching()
 
 

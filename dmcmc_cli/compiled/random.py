@@ -1,4 +1,4 @@
-"""Random numbers that inline into a kernel, and whose whole state a checkpoint can hold.
+"""Random numbers that inline into compiled code, and whose whole state a checkpoint can hold.
 
 `Stream` is numpy's SFC64 generator (by Chris Doty-Humphrey), bit for bit. It is restated here
 because numba reaches a numpy generator through a function pointer, which costs more than the rest

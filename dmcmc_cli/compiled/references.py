@@ -1,7 +1,7 @@
 """The numba type of a struct: a pointer to its fields.
 
 numba would pass a named tuple by value, as hundreds of arguments for a whole chain, and compiling
-those calls took most of the time. The fields are laid out once, on entry to a kernel, and never
+those calls took most of the time. The fields are laid out once, on entry to compiled code, and never
 change, so LLVM is free to keep them in registers.
 """
 
@@ -31,6 +31,10 @@ class StructType(types.Type):
         self.fields = dict(zip(python_class._fields, field_types))
         digest = hashlib.sha256(f"{python_class.__module__}{field_types}".encode()).hexdigest()
         super().__init__(f"{python_class.__name__}_{digest[:12]}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """numba's cache knows a type by its name, and a class made at run time cannot be pickled."""
+        return {"name": self.name}
 
     def layout(self, context: Any) -> Any:
         return ir.LiteralStructType([context.get_value_type(t) for t in self.fields.values()])

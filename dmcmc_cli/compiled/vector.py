@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
-from dmcmc_cli.compiled.structs import as_written, compiled_as, inline, outline
+from dmcmc_cli.compiled.structs import Struct, as_written, compiled_as, inline, outline
 
 LOG_2 = math.log(2.0)
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
@@ -76,10 +76,20 @@ def single_log(x: np.float32) -> np.float32:
     return np.float32(power) * np.float32(LOG_2) + s * _cubic(_SINGLE_ATANH, s * s)
 
 
-@inline
-def softplus(x: float) -> float:
-    """log(1 + e^x)."""
-    return (x if x > 0.0 else 0.0) + log(1.0 + exp(-abs(x)))
+class VectorMath(Struct):
+    """Stands in for numpy, so that one formula serves both arrays and a vectorised loop."""
+
+    def exp(self, x: float) -> float:
+        return exp(x if x < 709.0 else 709.0)
+
+    def log(self, x: float) -> float:
+        return log(x)
+
+    def abs(self, x: float) -> float:
+        return abs(x)
+
+    def maximum(self, a: float, b: float) -> float:
+        return a if a > b else b
 
 
 @outline

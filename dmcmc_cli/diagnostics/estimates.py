@@ -146,6 +146,20 @@ class Moments:
         """The number of readings stands in if nothing varies."""
         return float(np.nan_to_num(self.ess[self.varies], nan=1.0).min(initial=self.readings))
 
+    @property
+    def ess_within(self) -> float:
+        """Of the median chain on its own, for the worst observable. One that stood still has many."""
+        first, second = self._first, self._second
+        if not self._enough:
+            return 0.0
+        means = first.mean(axis=1)
+        variances = second.mean(axis=1) - means**2
+        with np.errstate(all="ignore"):
+            times = np.array([_autocorrelation_time(_split(chain[None])) for chain in first])
+            ess = first.shape[1] * variances / (first.var(axis=1) * times)
+        is_still = variances <= (ROUNDING * np.abs(self.mean)) ** 2 + ROUNDING * means**2
+        return float(np.median(np.where(is_still | ~(ess > 0), np.inf, ess).min(axis=1)))
+
     def derive(self, function: Callable[[Floats, Floats], dict[str, Any]]) -> dict[str, Array]:
         """[value, jackknife standard error] of functions of the means and the variances."""
         values = function(self.mean, self.variance)

@@ -39,6 +39,7 @@ NEVER_MOVED = Shortfall(
     "no move was accepted, although likely ones exist",
     remedy="Use sampler.method: auto, or the barker balancing function.",
 )
+UNFINISHED_WARMUP = Shortfall("the budget ended warm-up before it was finished")
 
 
 @dataclass

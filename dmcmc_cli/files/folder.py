@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,7 +16,7 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.files import writing
 from dmcmc_cli.files.result import Result
 
-FORMAT = 1
+FORMAT = 2
 _LOCK = ".lock"
 
 
@@ -68,11 +67,6 @@ class Folder:
     def part(self, chain: int, number: int) -> Path:
         """Where draws wait, when they are too many for memory, until they are joined."""
         return self.checkpoint.parent / f"draws-{chain}-{number}{self.suffix}"
-
-    def discard(self) -> None:
-        """Empty the folder of a run that has nothing to show."""
-        for item in self.path.iterdir():
-            shutil.rmtree(item) if item.is_dir() else item.unlink()
 
 
 def run_as_json(run: dict[str, Any]) -> str:

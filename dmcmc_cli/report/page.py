@@ -18,6 +18,7 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.folder import load
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.writing import cell_text, write_text
+from dmcmc_cli.models import KINDS
 from dmcmc_cli.report.canvas import STYLE, Plot, Subject
 from dmcmc_cli.report.plots import PLOTS
 
@@ -62,7 +63,9 @@ def write_report(run: str | os.PathLike[str]) -> Path:
 def _exact_answer(result: Result) -> Result | None:
     """Where it takes a moment, and the inputs are as they were. A user's code is never run."""
     run, folder = result.run, result.folder
-    if run["command"] != "sample" or run["kind"] == "python" or "sweep" in run or not folder:
+    if run["command"] != "sample" or "sweep" in run or not folder:
+        return None
+    if run["kind"] not in KINDS or KINDS[run["kind"]].runs_user_code:
         return None
     plotted = [name for name in ("marginals", "inclusion") if name in result.table_names]
     if not plotted or len(result.table(plotted[0])) > 2000:
@@ -70,10 +73,10 @@ def _exact_answer(result: Result) -> Result | None:
     with suppress(InputError):
         config = load_config(folder / "config.yaml")
         if run["inputs"] == {key: source.digest for key, source in config.sources().items()}:
-            from dmcmc_cli.experiments.exact import exact_if_quick
-            from dmcmc_cli.experiments.sampling import build_target
+            from dmcmc_cli.commands.exact import exact_if_quick
+            from dmcmc_cli.commands.jobs import model_of
 
-            return exact_if_quick(config, build_target(config))
+            return exact_if_quick(config, model_of(config))
     return None
 
 

@@ -79,13 +79,15 @@ def lattice(subject: Subject) -> Plot | None:
         "Mean of each site": means,
         "Best state seen": subject.run.best["value"].to_numpy().reshape(shape),
     }
-    figure, axes = new_figure(1, 2, 4.0)
+    figure, axes = new_figure(1, 2, 4.0 if len(shape) > 1 else 1.5)
+    middle = tuple(side // 2 for side in shape[:-2])
     for axis, (title, image) in zip(axes[0], images.items()):
         lowest, highest = table["value"].agg(["min", "max"])
-        shown = axis.imshow(image, cmap="cividis", vmin=lowest, vmax=highest)
+        plane, aspect = np.atleast_2d(image[middle]), "equal" if len(shape) > 1 else "auto"
+        shown = axis.imshow(plane, cmap="cividis", vmin=lowest, vmax=highest, aspect=aspect)
         axis.set(title=title, xticks=[], yticks=[])
     figure.colorbar(shown, ax=axes[0])
-    return Plot("The lattice", "", figure)
+    return Plot("The lattice", "The middle plane of the last two axes." * bool(middle), figure)
 
 
 def inclusion(subject: Subject) -> Plot | None:

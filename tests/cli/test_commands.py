@@ -27,7 +27,7 @@ from helpers import (
 )
 
 import dmcmc_cli as dm
-from dmcmc_cli import targets
+from dmcmc_cli import models
 from dmcmc_cli.cli import main
 
 TOGGLE = "initial = 0\ndef neighbors(x): return [1 - x]\n"
@@ -59,7 +59,7 @@ def test_stdout_holds_the_table_alone_even_if_the_model_prints():
     outcome = dmcmc("sample", path)
     assert list(printed_table(outcome)["variable"]) == ["x", "log_target"]
     assert "Converged" in outcome.stderr
-    assert json.loads(dmcmc("sample", path, "--json").stdout)["format"] == 1
+    assert json.loads(dmcmc("sample", path, "--json").stdout)["format"] == 2
     assert len(list(Path("runs").glob("c-*"))) == 2
 
 
@@ -121,7 +121,7 @@ def test_arviz_reads_the_export_and_agrees():
     np.testing.assert_allclose(theirs["r_hat"], ours["r_hat"], atol=0.01)
 
 
-@pytest.mark.parametrize("kind", targets.KINDS)
+@pytest.mark.parametrize("kind", models.KINDS)
 def test_every_starter_is_a_valid_config(kind):
     people = pd.DataFrame(
         {"surname": list("abab"), "born": range(4), "sex": list("ffmm"), "y": [0, 1, 1, 0]}
@@ -181,5 +181,5 @@ def test_the_wheel_holds_the_starters_and_the_page():
     from hatchling.builders.wheel import WheelBuilder
 
     shipped = {file.relative_path for file in WheelBuilder(str(ROOT)).recurse_included_files()}
-    needed = {f"dmcmc_cli/starters/{kind}.yaml" for kind in targets.KINDS}
+    needed = {f"dmcmc_cli/starters/{kind}.yaml" for kind in models.KINDS}
     assert shipped >= needed | {"dmcmc_cli/report/page.html"}

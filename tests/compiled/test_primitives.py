@@ -6,18 +6,18 @@ import sys
 import numpy as np
 from helpers import ROOT
 
-from dmcmc_cli.compiled import kernel, vector
+from dmcmc_cli.compiled import entry_point, vector
 from dmcmc_cli.compiled.random import Stream
 
 
-@kernel
+@entry_point
 def _exp_and_log(x, exps, logs):
     for i in range(len(x)):
         exps[i] = vector.exp(x[i])
         logs[i] = vector.log(exps[i]) if exps[i] > 0 else -np.inf
 
 
-@kernel
+@entry_point
 def _uniforms(rng, out):
     for i in range(len(out)):
         out[i] = rng.uniform()
@@ -31,7 +31,7 @@ def test_polynomial_exp_and_log_match_libm():
     np.testing.assert_allclose(logs, x, rtol=1e-13, atol=1e-13)
 
 
-@kernel
+@entry_point
 def _single_logs(x, logs):
     for i in range(len(x)):
         logs[i] = vector.single_log(x[i])
@@ -51,10 +51,10 @@ def test_stream_is_numpys_sfc64():
 
 def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
     shutil.copytree(ROOT / "dmcmc_cli", "dmcmc_cli")
-    helper = tmp_path / "dmcmc_cli" / "mcmc" / "helper.py"
+    helper = tmp_path / "dmcmc_cli" / "inference" / "helper.py"
     helper.with_name("probe.py").write_text(
-        "from dmcmc_cli.compiled import kernel\nfrom dmcmc_cli.mcmc.helper import value\n"
-        "@kernel\ndef probe():\n    return value()\nprint(probe())\n"
+        "from dmcmc_cli.compiled import entry_point\nfrom dmcmc_cli.inference.helper import value\n"
+        "@entry_point\ndef probe():\n    return value()\nprint(probe())\n"
     )
 
     def probe(value, cache):
@@ -62,7 +62,9 @@ def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
             f"from dmcmc_cli.compiled import inline\n@inline\ndef value(): return {value}"
         )
         env = os.environ | {"DMCMC_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
-        return int(subprocess.check_output([sys.executable, "-m", "dmcmc_cli.mcmc.probe"], env=env))
+        return int(
+            subprocess.check_output([sys.executable, "-m", "dmcmc_cli.inference.probe"], env=env)
+        )
 
     assert probe(1, tmp_path / "cache") == 1
     assert list((tmp_path / "cache").rglob("*.nbc"))

@@ -3,13 +3,13 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from dmcmc_cli.compiled import kernel
+from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.diagnostics.batches import MomentBatches
 from dmcmc_cli.diagnostics.estimates import Moments
 from dmcmc_cli.diagnostics.verdict import Verdict
 
 
-@kernel
+@entry_point
 def _add_until_full(moments, values):
     for i in range(moments.batches.filling.count, len(values)):
         if moments.add(values[i : i + 1]):

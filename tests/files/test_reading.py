@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import dmcmc_cli as dm
 from dmcmc_cli.config import load_config
 from dmcmc_cli.files import writing
-from dmcmc_cli.targets.regression.design import read_design
+from dmcmc_cli.models.regression.design import read_design
 
 CLEAN = pd.DataFrame(
     {
@@ -78,7 +78,7 @@ def design_of(content, **keys):
 def test_every_form_reads_as_the_clean_table(form):
     design = design_of(FORMS[form])
     names = ["intercept", "dose", "âge", "town[a, b]", "town[orléans]"]
-    order = np.argsort([names.index(name.lower()) for name in design.variables])
+    order = np.argsort([names.index(name.lower()) for name in design.encoder.variables])
     columns = [
         np.ones(8),
         CLEAN["dose"],
@@ -138,7 +138,7 @@ def test_missing_rows_are_dropped_and_counted():
 
 def test_numbers_can_be_declared_categorical_and_case_can_matter():
     data = CLEAN.assign(âge=[1, 2, 10, 1, 2, 10, 1, 1], town=["AA", "Aa", "aa", "AA"] * 2)
-    names = design_of(data, categorical=["âge"], exclude=["dose"]).variables
+    names = design_of(data, categorical=["âge"], exclude=["dose"]).encoder.variables
     assert names == ["intercept", "âge[2]", "âge[10]", "town[Aa]", "town[aa]"]
 
 
@@ -148,7 +148,7 @@ def test_numbers_can_be_declared_categorical_and_case_can_matter():
 )
 def test_spellings_of_a_word_are_one_level_and_genotypes_are_not(labels, levels):
     data = CLEAN.assign(town=labels.split() * 2)
-    assert len(design_of(data, exclude=["dose", "âge"]).variables) == levels
+    assert len(design_of(data, exclude=["dose", "âge"]).encoder.variables) == levels
 
 
 def test_a_pipe_is_read_and_kept_so_that_the_run_can_be_repeated():

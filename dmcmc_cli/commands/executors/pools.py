@@ -1,0 +1,111 @@
+"""Other processes, on this machine or on a cluster, behind the standard `Executor` interface.
+
+A new process imports this module before it has set its signals aside, so it imports little.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from dmcmc_cli.errors import InputError, RunError, missing_extra
+
+CONNECT_SECONDS = 10
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Pool(NamedTuple):
+    executor: Executor
+    size: int
+    share: Callable[[Any], Any]  # a value that many tasks will take, in the form to give it to them
+
+
+@contextmanager
+def dask_pool(address: str | None) -> Iterator[Pool | None]:
+    """None without an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise missing_extra("run.scheduler", "dask") from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"run.scheduler: there is no Dask scheduler at {address}. Start one with `dask "
+            "scheduler`, and its workers with `dask worker ADDRESS`."
+        ) from None
+    with client:
+        try:
+            yield Pool(
+                client.get_executor(pure=False),
+                1,
+                lambda value: client.submit(_same, value, pure=False),
+            )
+        except KilledWorker:
+            raise RunError(
+                "Workers keep dying on one task. Give them more memory, and resume."
+            ) from None
+
+
+@contextmanager
+def process_pool(size: int) -> Iterator[Pool]:
+    """loky starts fresh interpreters, but unlike multiprocessing does not run the user's script."""
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    setup = os.getpid(), sys.stdout is sys.stderr
+    executor = ProcessPoolExecutor(size, initializer=_serve, initargs=setup, env=threads)
+    try:
+        with _stops_held():
+            executor.submit(_same, None)  # This starts them all.
+        yield Pool(executor, size, _same)
+    except BrokenProcessPool:
+        raise RunError(
+            "A worker process died, so the model crashed or ran out of memory. To see it fail in "
+            "this process, resume with run.workers=1."
+        ) from None
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _stops_held() -> Iterator[None]:
+    """A process inherits this, and so cannot be stopped by a signal while it is starting."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Starting it would let the signals through again.
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+
+
+def _serve(parent: int, prints_to_stderr: bool) -> None:
+    """Ctrl-C reaches every process of a job, but it is for the parent to act on."""
+    for number in _STOPS:
+        signal.signal(number, signal.SIG_IGN)
+    if prints_to_stderr:
+        os.dup2(2, 1)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+def _same(value: Any) -> Any:
+    return value

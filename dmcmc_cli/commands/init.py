@@ -1,0 +1,132 @@
+"""`init`: a commented config to start from, filled in from the user's own columns."""
+
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import product
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.errors import InputError, listing, suggestion
+from dmcmc_cli.files.head import Layout
+from dmcmc_cli.files.reading import read_table
+from dmcmc_cli.files.source import Source
+from dmcmc_cli.files.spellings import NO, YES
+from dmcmc_cli.files.table import Column, Table, folded
+from dmcmc_cli.models import KINDS
+from dmcmc_cli.models.regression.encoder import looks_like_ids
+
+LEAST_SHARED = 0.05  # of their values, by two columns that are taken for one field
+_RESPONSES = ("y", "response", "outcome", "target", "label", "class", "status")
+_BLANKS: dict[str, Any] = {
+    "data": "data.csv", "second": "other.csv", "response": "y", "positive": None, "exclude": [],
+    "missing": "error", "id": None, "fields": {"surname": "name", "born": "edit", "sex": "exact"},
+}  # fmt: skip
+
+
+def starter(kind: str, data: Sequence[str] = ()) -> str:
+    if kind not in KINDS:
+        raise InputError(f"There is no kind {kind!r}. {suggestion(kind, KINDS)}")
+    if not (file := files("dmcmc_cli") / "starters" / f"{kind}.yaml").is_file():
+        raise InputError(f"There is no starter for {kind}. Begin with `target: {{kind: {kind}}}`.")
+    template, own_file = Template(file.read_text("utf-8")), KINDS[kind].starter_file
+    blanks = set(template.get_identifiers())
+    wanted = len({"data", "second"} & blanks)
+    if data and len(data) != wanted:
+        raise InputError(f"--data: {kind} takes {('no file', 'one file', 'two files')[wanted]}.")
+    for path in data:
+        if not Path(path).is_file():
+            raise InputError(f"--data: there is no file {path}.")
+    values = _BLANKS | {"data": own_file or "data.csv"}
+    values |= dict(zip(("data", "second"), (str(Path(path).absolute()) for path in data)))
+    columns = ""
+    if data and not own_file:
+        tables = [read_table(Source.at(Path(path)), Layout()) for path in data]
+        values |= (
+            _for_linkage(*tables)
+            if wanted == 2
+            else _for_regression(tables[0], "positive" in blanks)
+        )
+        columns = "".join(
+            f"# The columns of {_as_yaml(t.name)}: {listing(map(_as_yaml, t.names), 40)}\n"
+            for t in tables
+        )
+    return columns + template.substitute({key: _as_yaml(value) for key, value in values.items()})
+
+
+def _as_yaml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _is_id(column: Column) -> bool:
+    codes, labels = column.labels()
+    if column.is_numeric():
+        named_so = folded(column.name).replace("_", " ").split()[-1] == "id"
+        return named_so and len(labels) == len(codes)
+    return looks_like_ids(len(labels), (codes >= 0).sum())
+
+
+def _for_regression(table: Table, binary: bool) -> dict[str, Any]:
+    columns = list(table.columns(table.names))
+    exclude = [c.name for c in columns if _is_id(c) or not c.labels()[1]]
+    used = [column for column in columns if column.name not in exclude]
+    values = {column.name: set(map(folded, column.labels()[1][:20])) for column in used}
+    fitting = [c for c in used if (len(values[c.name]) == 2 if binary else c.is_numeric())]
+    if not fitting:
+        need = "with two values" if binary else "of numbers"
+        raise InputError(f"{table.name}: it has no column {need}, to be the response.")
+    named = [column for column in fitting if folded(column.name) in _RESPONSES]
+    comes_first = fitting[0] is used[0] and fitting[-1] is not used[-1]
+    response = named[-1] if named else fitting[0 if comes_first else -1]
+    codes, labels = response.labels()
+    is_clear = not binary or values[response.name] <= {*YES, *NO}
+    rarer = None if is_clear else labels[np.bincount(codes[codes >= 0]).argmin()]
+    missing = "drop" if any((column.labels()[0] < 0).any() for column in used) else "error"
+    return {"response": response.name, "positive": rarer, "exclude": exclude, "missing": missing}
+
+
+def _for_linkage(left: Table, right: Table) -> dict[str, Any]:
+    pairs = _counterparts(left, right)
+    if not pairs:
+        raise InputError(f"{left.name} and {right.name} have no column in common. Rename some.")
+
+    def names(a: Column, b: Column) -> dict[str, str]:
+        return {} if folded(a.name) == folded(b.name) else {"left": a.name, "right": b.name}
+
+    ids, first = None, pairs[0][0]
+    if folded(first.name).endswith("id") and len(first.labels()[1]) == len(left.rows):
+        ids = names(*pairs.pop(0)) or first.name
+    fields = {
+        a.name: names(a, b) | {"compare": _comparison(a)} if names(a, b) else _comparison(a)
+        for a, b in pairs
+    }
+    return {"id": ids, "fields": fields}
+
+
+def _counterparts(left: Table, right: Table) -> list[tuple[Column, Column]]:
+    """Columns of one name; then those that share more values with each other than with the rest."""
+    ours, theirs = ({c.name: c for c in t.columns(t.names)} for t in (left, right))
+    partners = {name: right.find(name, "--data") for name in ours if right.has(name)}
+    mine, yours = (
+        {name: set(map(folded, side[name].labels()[1])) for name in side if name not in taken}
+        for side, taken in ((ours, partners), (theirs, partners.values()))
+    )
+    shares = np.zeros((len(mine), len(yours)))
+    for (i, a), (j, b) in product(enumerate(mine.values()), enumerate(yours.values())):
+        shares[i, j] = len(a & b) / max(len(a | b), 1)
+    rivals = shares.sum(axis=0) + shares.sum(axis=1, keepdims=True) - 2 * shares
+    for i, j in np.argwhere(shares > np.maximum(rivals, LEAST_SHARED)):
+        partners[list(mine)[i]] = list(yours)[j]
+    return [(column, theirs[partners[name]]) for name, column in ours.items() if name in partners]
+
+
+def _comparison(column: Column) -> str:
+    labels = column.labels()[1]
+    if "name" in folded(column.name):
+        return "name"
+    if len(labels) < 60 or np.mean([len(label) for label in labels]) < 4:
+        return "exact"
+    return "name" if np.mean([label[0].isalpha() for label in labels]) > 0.5 else "edit"

@@ -1,0 +1,115 @@
+"""What every command does around its own work: it keeps the folder and `run.json`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+from dmcmc_cli import __version__
+from dmcmc_cli.commands.context import Context, Status
+from dmcmc_cli.config import Config
+from dmcmc_cli.errors import DmcmcError, InputError
+from dmcmc_cli.files import writing, yaml_text
+from dmcmc_cli.files.folder import FORMAT, Folder, read_run
+from dmcmc_cli.files.result import Deferred, Result
+from dmcmc_cli.files.source import Source
+from dmcmc_cli.files.upgrade import keep_as_written
+from dmcmc_cli.timing import Stopwatch
+
+log = logging.getLogger(__name__)
+
+
+class Ledger:
+    """Make one before the inputs are read, and `open` it once they have proved good."""
+
+    def __init__(self, command: str, config: Config, context: Context) -> None:
+        self.config, self.context, self.watch = config, context, Stopwatch()
+        self.folder = Folder(context.out, config.settings.output.format) if context.out else None
+        if self.folder and not context.resuming:
+            self.folder.require_empty()
+        self._earlier: dict[str, Any] = {}
+        self.run: dict[str, Any] = {
+            "format": FORMAT,
+            "version": __version__,
+            "command": command,
+            "kind": config.settings.target.kind,
+            "status": "running",
+            "seed": config.settings.seed,
+            "converged": False,
+            "method": None,
+            "notes": [],
+            "decisions": [],
+        }
+
+    def introduce(self, subject: Any) -> None:
+        """Record how a model or a posterior understood its input."""
+        self.run["description"] = list(subject.description)
+        self.note(subject.notes)
+
+    def note(self, notes: Any) -> None:
+        for note in notes:
+            if note not in self.run["notes"]:
+                self.run["notes"].append(note)
+                log.warning(self.context.label + note)
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        with self.folder.locked() if self.folder else nullcontext():
+            if self.folder:
+                self._begin(self.folder)
+            try:
+                yield
+            except (KeyboardInterrupt, DmcmcError) as error:
+                if self.folder and self.run["status"] == "running":
+                    failed = isinstance(error, DmcmcError)
+                    ending = {"status": "failed", "verdict": str(error)} if failed else {}
+                    with suppress(DmcmcError):
+                        self.folder.write_run(self._interim() | {"status": "interrupted"} | ending)
+                if isinstance(error, InputError):  # Found too late to be refused.
+                    error.exit_code = 1
+                raise
+
+    def _begin(self, folder: Folder) -> None:
+        if not self.context.resuming:
+            folder.require_empty()
+        if self.context.resuming and (folder.path / "run.json").exists():
+            self._earlier = read_run(folder.path)
+            if self._earlier["format"] < FORMAT:
+                self.note([keep_as_written(folder.path)])
+        self.run["inputs"] = {key: source.digest for key, source in self.config.sources().items()}
+        self.run["table_format"] = self.config.settings.output.format
+        settings = self.config.as_plain(lambda key, source: _place(folder, key, source))
+        writing.write_text(folder.path / "config.yaml", yaml_text.dump(settings))
+        folder.write_run(self._interim())
+
+    def _interim(self) -> dict[str, Any]:
+        """While a run is extended, its earlier tables stay readable."""
+        return self._earlier | self.run
+
+    def finish(self, tables: dict[str, Deferred], inference: float, **facts: Any) -> Result:
+        """Write what is not yet in the folder. `run.json` goes last, and vouches for the rest."""
+        self.note(facts.pop("notes", ()))
+        self.run |= {"status": "complete"} | facts
+        config = self.config.as_plain(lambda _, source: str(source.path or source.name))
+        result = Result(tables, self.run, config, self.context.out)
+        if self.folder:
+            self.context.show(Status("writing"))
+            for name in tables:
+                if name not in self.folder.kinds:
+                    self.folder.write_table(name, result.table(name))
+            self.run["tables"] = {name: self.folder.kinds[name] for name in tables}
+        seconds = {"total": self.watch.total, "compile": self.watch.compile, "inference": inference}
+        self.run["seconds"] = seconds | self.run.get("seconds", {})
+        if self.folder:
+            self.folder.write_run(self.run)
+        return result
+
+
+def _place(folder: Folder, key: str, source: Source) -> str:
+    """An input that came from a pipe or from memory is kept, so that the run can be repeated."""
+    if source.path:
+        return str(source.path)
+    name = f"input.{key}"
+    with writing.replacing(folder.path / name) as stream:
+        stream.write(source.read())
+    return name

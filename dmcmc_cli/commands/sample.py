@@ -1,0 +1,140 @@
+"""`sample`."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.commands.context import Context, Interrupted, Status
+from dmcmc_cli.commands.draw_store import DrawStore
+from dmcmc_cli.commands.executors.chains import open_executor
+from dmcmc_cli.commands.executors.pools import dask_pool
+from dmcmc_cli.commands.jobs import build_job
+from dmcmc_cli.commands.ledger import Ledger
+from dmcmc_cli.config import Config
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.files.checkpoint import read_checkpoint, write_checkpoint
+from dmcmc_cli.files.folder import FORMAT, Folder
+from dmcmc_cli.files.result import Deferred, Result
+from dmcmc_cli.files.upgrade import states_in_format_1
+from dmcmc_cli.inference import tables
+from dmcmc_cli.inference.job import Job
+from dmcmc_cli.inference.simulation import Executor, Simulation
+from dmcmc_cli.timing import Stopwatch
+
+CHECKPOINT_SECONDS = 3.0
+CHECKPOINT_SHARE = 0.03  # of the time, at most
+
+
+def run_sample(config: Config, context: Context) -> Result:
+    ledger = Ledger("sample", config, context)
+    context.show(Status("reading"))
+    job = build_job(config)
+    ledger.introduce(job.model)
+    with dask_pool(job.run.scheduler) as cluster, ledger.open():
+        context.show(Status("starting"))
+        simulation, store = _started(job, ledger), DrawStore(job, ledger.folder)
+        executor = open_executor(job, config, store, cluster, lambda note: ledger.note([note]))
+        with context.deferring_interrupts(), executor as opened:
+            _run(simulation, opened, ledger)
+        result = _finish(simulation, store, ledger)
+    if context.stop.is_set():
+        raise Interrupted(result)
+    return result
+
+
+def _started(job: Job, ledger: Ledger) -> Simulation:
+    if (folder := ledger.folder) is None or not folder.checkpoint.exists():
+        if folder:
+            folder.checkpoint.parent.mkdir(exist_ok=True)
+        return Simulation.begun(job)
+    saved = read_checkpoint(folder.checkpoint)
+    try:
+        if "format" in saved:
+            return Simulation.resumed(job, saved)
+        like = job.first_start
+        starts = [np.fromiter(x, like.dtype).reshape(like.shape) for x in states_in_format_1(saved)]
+    except (KeyError, ValueError, TypeError):
+        raise InputError(
+            f"{folder.checkpoint} does not fit this config. Restore config.yaml, or delete the "
+            "checkpoint to repeat the run from its start."
+        ) from None
+    note = "Its samplers have changed, so it warms up again from its saved states, and draws anew."
+    ledger.note([note])
+    return Simulation.begun(job, starts)
+
+
+def _save(simulation: Simulation, folder: Folder) -> None:
+    write_checkpoint(folder.checkpoint, {"format": FORMAT} | simulation.save())
+
+
+def _run(simulation: Simulation, executor: Executor, ledger: Ledger) -> None:
+    folder, context = ledger.folder, ledger.context
+    since_saved, interval = Stopwatch(), CHECKPOINT_SECONDS
+    for _ in simulation.rounds(executor):
+        if context.watcher:
+            context.show(_status(simulation))
+        if context.stop.is_set():
+            break
+        if folder and since_saved.total > interval:
+            since_saved = Stopwatch()
+            _save(simulation, folder)
+            interval = max(CHECKPOINT_SECONDS, since_saved.total / CHECKPOINT_SHARE)
+    if folder:
+        _save(simulation, folder)
+
+
+def _status(simulation: Simulation) -> Status:
+    ensemble, progress = simulation.ensemble, simulation.progress
+    steps, seconds = ensemble.steps, progress.sampling_seconds
+    if not simulation.sampling:
+        steps, seconds = steps + progress.warmup_steps, progress.warmup_seconds
+    speed = steps / max(seconds, 1e-9)
+    detail = f"{speed * len(ensemble.chains):,.0f} steps/s, acceptance {ensemble.acceptance:.1%}"
+    if not simulation.sampling:
+        return Status(f"warming up ({ensemble.plan.method})", detail)
+    total = simulation.budget_steps or simulation.expected_steps or progress.goal
+    left = math.inf if simulation.job.run.seconds else max(total - steps, 0) / max(speed, 1e-9)
+    left = max(0.0, min(left, simulation.budget_seconds - progress.seconds))
+    fraction = seconds / (seconds + left + 1e-9)
+    return Status(f"sampling ({ensemble.plan.method})", detail, fraction, left)
+
+
+def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
+    job, ensemble, progress = simulation.job, simulation.ensemble, simulation.progress
+    watch = Stopwatch()
+    model, moments, recorders = job.model, ensemble.moments(), ensemble.recorders()
+    estimates = ensemble.estimates(moments)
+    verdict, summary = simulation.verdict(moments, estimates), tables.summary(model, moments)
+    inference = progress.seconds + watch.working
+    best = max(recorders, key=lambda recorder: recorder.marks.best_log_target)
+    report = model.report(estimates)
+    made: dict[str, Deferred] = {
+        "summary": summary,
+        **report.tables,
+        "chains": tables.chains(ensemble, progress.sampling_seconds),
+        "draws": store.table([recorder.draws for recorder in recorders]),
+        "best": partial(tables.best, model, best.best),
+    }
+    facts: dict[str, Any] = {
+        "converged": verdict.converged and simulation.sampling,
+        "method": ensemble.plan.method,
+        "verdict": str(verdict) if simulation.sampling else "Not converged: stopped in warm-up.",
+        "decisions": list(ensemble.plan.decisions.values()),
+        "precision_asked": not job.run.is_fixed,
+        "warmup_steps": progress.warmup_steps,
+        "best_log_target": float(best.marks.best_log_target),
+        "seconds": {"warmup": progress.warmup_seconds, "sampling": progress.sampling_seconds},
+    }
+    if ensemble.plan.tempered:
+        made["ladder"] = tables.ladder(ensemble)
+        facts["temperatures"] = len(ensemble.plan.betas)
+        facts["round_trips"] = sum(int(c.ladder.rounds.round_trips) for c in ensemble.chains)
+    if evidence := ensemble.log_evidence():
+        facts["log_evidence"], facts["log_evidence_mcse"] = evidence
+    if ledger.context.stop.is_set():
+        facts["status"] = "interrupted"
+    else:
+        facts |= report.facts()
+    return ledger.finish(made, inference, main_table=report.main_table, **facts)

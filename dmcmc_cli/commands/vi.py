@@ -1,0 +1,46 @@
+"""`vi`."""
+
+import numpy as np
+
+from dmcmc_cli.commands.context import Context, Status
+from dmcmc_cli.commands.ledger import Ledger
+from dmcmc_cli.config import Config
+from dmcmc_cli.files.result import Result
+from dmcmc_cli.inference.variational.inference import infer
+from dmcmc_cli.inference.variational.posterior import Posterior
+from dmcmc_cli.inference.variational.progress import reporting_to
+from dmcmc_cli.inference.variational.tables import tables
+from dmcmc_cli.models.build import build_posterior
+from dmcmc_cli.timing import Stopwatch
+
+
+def run_vi(config: Config, context: Context, posterior: Posterior | None = None) -> Result:
+    ledger, settings = Ledger("vi", config, context), config.settings
+    context.show(Status("reading"))
+    posterior = posterior or build_posterior(settings.target)
+    ledger.introduce(posterior)
+    rng, watch = np.random.default_rng(settings.seed), Stopwatch()
+    with reporting_to(lambda *news: context.show(Status(*news))):
+        found = infer(posterior, settings.vi, rng)
+        seconds, sample = watch.total, found.sample
+        made = tables(posterior, found, rng) | posterior.tables()
+    with ledger.open():
+        return ledger.finish(
+            made,
+            seconds,
+            main_table="coefficients",
+            method=found.method,
+            converged=not found.problems,
+            verdict=found.verdict,
+            precision_asked=True,
+            n=None if posterior.rows is None else len(posterior.rows),
+            iterations=len(found.fit.trace) - 1,
+            elbo=found.elbo,
+            log_evidence=sample.log_evidence,
+            log_evidence_mcse=sample.mcse,
+            pareto_k=max(sample.pareto_k, -1.0),
+            importance_draws=len(sample.weights),
+            importance_ess=sample.ess,
+            annealing_stages=sample.proposal.stages,
+            seconds={"fit": found.fit_seconds},
+        )

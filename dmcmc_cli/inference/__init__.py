@@ -1,0 +1,1 @@
+"""The engines: MCMC and exact answers for a `Model`, and variational fits for a `Posterior`."""

@@ -1,0 +1,198 @@
+"""The chains of one run, advanced together and read together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.arrays import Floats
+from dmcmc_cli.compiled import entry_point
+from dmcmc_cli.compiled.saving import parts
+from dmcmc_cli.diagnostics import verdict as verdicts
+from dmcmc_cli.diagnostics.estimates import Averages, Moments, batch_means_mcse, floored
+from dmcmc_cli.diagnostics.verdict import Verdict
+from dmcmc_cli.inference import tempering
+from dmcmc_cli.inference.chain import Chain, advance
+from dmcmc_cli.inference.job import Job
+from dmcmc_cli.inference.kernels.kernel import Clock, Through
+from dmcmc_cli.inference.kernels.sampler import Stretch
+from dmcmc_cli.inference.model import RunsUserCode
+from dmcmc_cli.inference.observer import Estimates, Observer, aligned
+from dmcmc_cli.inference.plan import ClockStatistics, Epoch, LadderStatistics, Plan
+from dmcmc_cli.inference.recorder import Draws, Recorder
+from dmcmc_cli.inference.state import State
+from dmcmc_cli.inference.tempering import Replica
+from dmcmc_cli.inference.walk import Walk
+
+Spill = Callable[[int, Draws], None]  # takes a chain's number, and draws that it has no room for
+
+
+@dataclass
+class Ensemble:
+    job: Job
+    plan: Plan
+    chains: list[Chain]
+    sampling: bool = False
+
+    def __post_init__(self) -> None:
+        self.moves = self.job.moves(self.plan.tuning)
+        self._advance = self.moves.backend.bind(advance, self.chains[0])
+
+    @property
+    def steps(self) -> int:
+        return min(int(chain.clock.steps) for chain in self.chains)
+
+    @property
+    def acceptance(self) -> float:
+        accepted = sum(int(chain.clock.accepted) for chain in self.chains)
+        return accepted / max(1, self.steps * len(self.chains))
+
+    def advance_one(self, steps: int, spill: Spill, index: int) -> None:
+        chain, model = self.chains[index], self.job.model
+        keeps_all = self.sampling and self.job.run.thin is not None
+        chain.clock.limit = steps
+        while self._advance(chain):
+            chain.recorder.make_room(partial(spill, index) if keeps_all else None)
+            if self.plan.tempered:
+                chain.ladder.stones.merge_if_full()
+        if isinstance(model, RunsUserCode):
+            model.raise_fault(chain.state)
+
+    def replicas(self, index: int) -> list[Replica]:
+        """A chain's state at each rung, from the coldest."""
+        state, ladder = self.chains[index].state, self.chains[index].ladder
+        hot = [(ladder.xs[r["replica"]], ladder.continuous[r["replica"]]) for r in ladder.rungs[1:]]
+        return [(state.x, state.continuous.values), *hot]
+
+    # Estimates, which are good until the chains next advance
+
+    def recorders(self) -> list[Recorder]:
+        """A chain that is still in its first stretch is read where it stands, into a spare one."""
+        found = [chain.recorder for chain in self.chains]
+        for index, chain in enumerate(self.chains):
+            if found[index].moments.batches.filling.count == 0:
+                spare = self.job.recorder(self.plan, chain.observer, index, 0, keep_draws=True)
+                args = spare, chain.observer, chain.state, chain.clock, not chain.start.is_made
+                self.moves.backend.call(_read_once, *args)
+                found[index] = spare
+        return found
+
+    def moments(self) -> Moments:
+        sums = [recorder.moments for recorder in self.recorders()]
+        return Moments([part.batches.series() for part in sums], [part.origin for part in sums])
+
+    def estimates(self, moments: Moments) -> Estimates:
+        readings, recorders = self.job.model.readings, self.recorders()
+        series = [recorder.features.series() for recorder in recorders]
+        sums, labels = aligned([chain.observer for chain in self.chains], [s.sums for s in series])
+        series = [s._replace(sums=rows) for s, rows in zip(series, sums)]
+
+        def mcse() -> Floats:
+            errors = batch_means_mcse(series, readings.n_probabilities or sums[0].shape[1])
+            smooth = readings.features == "conditional means"
+            return floored(errors, moments.least_ess, smooth=smooth)
+
+        features = Averages(np.stack([s.mean() for s in series]), mcse)
+        kept = [r.sample.snapshots[: r.sample.rows.used] for r in recorders]
+        weights = [np.full(len(rows), 1 / max(1, len(rows) * len(kept))) for rows in kept]
+        return Estimates(features, np.concatenate(kept), np.concatenate(weights), labels=labels)
+
+    def log_evidence(self) -> tuple[float, float] | None:
+        reference = self.moves.log_reference_mass
+        if self.plan.betas[-1] > tempering.NEARLY_ZERO or reference is None:
+            return None
+        ratio, mcse = tempering.log_normaliser_ratio([chain.ladder for chain in self.chains])
+        return reference + ratio, mcse
+
+    # For warm-up
+
+    def statistics(self, epoch: int) -> Epoch:
+        moments = self.moments()
+        estimates = self.estimates(moments)
+        gaps = estimates.features.gap[: self.job.model.readings.n_probabilities]
+        return Epoch(
+            steps=self.steps,
+            acceptance=self.acceptance,
+            r_hat=np.nan_to_num(moments.r_hat[moments.varies], nan=np.inf).max(initial=1.0),
+            ess=moments.least_ess,
+            ess_within=lambda: moments.ess_within,
+            gap=gaps.max(initial=0.0),
+            clocks=self._clocks(),
+            ladder=self._ladder_statistics() if self.plan.tempered else None,
+            estimates=estimates,
+            states=[chain.state for chain in self.chains],
+            kernels=[chain.kernel for chain in self.chains],
+            stream=lambda purpose: self.job.stream(self.moves, 0, purpose, epoch),
+        )
+
+    def _clocks(self) -> ClockStatistics:
+        steps, elapsed = np.zeros((2, len(self.plan.betas)))
+        for chain in self.chains:
+            steps[0] += chain.clock.steps - chain.clock.idle_steps
+            elapsed[0] += chain.clock.elapsed - chain.clock.left
+            if self.plan.tempered:
+                steps[1:] += chain.ladder.rungs["steps"][1:]
+                elapsed[1:] += chain.ladder.rungs["elapsed"][1:]
+        return ClockStatistics(steps, elapsed)
+
+    def _ladder_statistics(self) -> LadderStatistics:
+        ladders = [chain.ladder for chain in self.chains]
+        highest = np.max([ladder.rungs["highest"][:-1] for ladder in ladders], axis=0)
+        return LadderStatistics(tempering.rejection_rates(ladders), highest)
+
+    # The verdict
+
+    def verdict(self, moments: Moments, estimates: Estimates | None) -> Verdict:
+        """With no `estimates`, which take longer to work out, it judges the summary alone."""
+        readings, run, verdict = self.job.model.readings, self.job.run, Verdict()
+        self._weigh_stillness(verdict)
+        if verdict.hopeless:
+            return verdict
+        if min(r.marks.best_log_target for r in self.recorders()) < readings.least_possible:
+            verdict.shortfalls.append(verdicts.NOWHERE_POSSIBLE)
+        verdict.weigh_moments(moments, ["log_target", *readings.observables], run.ess)
+        if estimates:
+            verdict.shortfalls += self.moves.shortfalls(estimates)
+            verdict.weigh_error("a probability", estimates.features.mcse, run.mcse)
+        if evidence := self.log_evidence():
+            most = verdicts.MOST_EVIDENCE_MCSE
+            verdict.weigh_error("the log evidence", np.array(evidence[1:]), most)
+        all_steps = max(self.steps, 1) * len(self.chains)
+        verdict.weigh_time_apart(self.plan.steps_apart / all_steps, run.mcse)
+        return verdict
+
+    def _weigh_stillness(self, verdict: Verdict) -> None:
+        """A chain may rightly stand still, on a state that holds nearly all the probability."""
+        if self.acceptance > 0:
+            return
+        highest = self.moves.backend.call(_highest_log_ratio, sampled_walk(self.chains[0]))
+        if highest == -math.inf:
+            verdict.shortfalls.append(verdicts.CANNOT_MOVE)
+        elif highest > math.log(self.job.run.mcse / 10):
+            verdict.shortfalls.append(verdicts.NEVER_MOVED)
+
+
+def sampled_walk(chain: Chain) -> Any:
+    """The walk that a chain's sampler sees."""
+    walks = [kernel.walk for kernel in parts(chain.kernel, Through) if parts(kernel, Stretch)]
+    return [chain.state, *walks][-1]
+
+
+@entry_point
+def _read_once(
+    recorder: Recorder, observer: Observer, state: State, clock: Clock, unstarted: bool
+) -> None:
+    if unstarted:
+        state.restore()
+    recorder.read(observer, state, clock)
+
+
+@entry_point
+def _highest_log_ratio(walk: Walk) -> float:
+    highest = -math.inf
+    for move in range(walk.n_moves()):
+        highest = max(highest, walk.log_ratio(move))
+    return highest

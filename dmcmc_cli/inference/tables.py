@@ -1,0 +1,92 @@
+"""The tables that every discrete model has."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.diagnostics.estimates import Moments
+from dmcmc_cli.inference import tempering
+from dmcmc_cli.inference.ensemble import Ensemble
+from dmcmc_cli.inference.job import Job
+from dmcmc_cli.inference.model import ExactAnswer, Model
+from dmcmc_cli.inference.recorder import Draws
+
+
+def summary(model: Model, moments: Moments) -> pd.DataFrame:
+    columns = moments.mean, np.sqrt(moments.variance), moments.mcse, moments.ess, moments.r_hat
+    derived = moments.derive(lambda mean, variance: _derived(model, mean, variance))
+    return _summary(model, np.column_stack(columns), derived)
+
+
+def exact_summary(model: Model, found: ExactAnswer) -> pd.DataFrame:
+    rows = [(m, sd, 0.0, np.nan, np.nan) for m, sd in zip(found.mean, np.sqrt(found.variance))]
+    derived = _derived(model, found.mean, found.variance)
+    return _summary(model, np.array(rows), {name: (v, 0.0) for name, v in derived.items()})
+
+
+def _derived(model: Model, mean: Floats, variance: Floats) -> dict[str, Any]:
+    names = ["log_target", *model.readings.observables]
+    with np.errstate(all="ignore"):
+        return model.readings.derived(dict(zip(names, mean)), dict(zip(names, variance)))
+
+
+def _summary(model: Model, rows: Floats, derived: dict[str, Any]) -> pd.DataFrame:
+    named = [
+        (name, *row) for name, row in zip(model.readings.observables, rows[1:]) if name[0] != "_"
+    ]
+    named += [
+        (name, value, np.nan, mcse, np.nan, np.nan) for name, (value, mcse) in derived.items()
+    ]
+    named.append(("log_target", *rows[0]))
+    return pd.DataFrame(named, columns=["variable", "mean", "sd", "mcse", "ess", "r_hat"])
+
+
+def draws(job: Job, chain: int, kept: Draws) -> pd.DataFrame:
+    model, used = job.model, kept.rows.used
+    first = kept.rows.spilled * len(kept.moved)
+    columns: dict[str, Any] = {
+        "chain": np.full(used, chain),
+        "draw": np.arange(first, first + used),
+        "step": kept.step_numbers[:used],
+    }
+    if job.run.thin == 1:
+        columns["accepted"] = kept.moved[:used]
+    in_state = set(model.readings.observables).intersection(model.variables)
+    for name, values in zip(["log_target", *model.readings.observables], kept.values[:used].T):
+        if name[0] != "_" and name not in in_state:
+            columns[name] = values
+    frame = pd.DataFrame(columns)
+    if not job.keep_states:
+        return frame
+    states = pd.DataFrame(model.columns(kept.snapshots[:used]), copy=True)
+    names = [f"x[{name}]" if name in columns else name for name in model.variables]
+    return pd.concat([frame, states.set_axis(names, axis=1)], axis=1)
+
+
+def chains(ensemble: Ensemble, seconds: float) -> pd.DataFrame:
+    clocks = [chain.clock for chain in ensemble.chains]
+    table = pd.DataFrame(
+        {
+            "chain": range(len(clocks)),
+            "steps": [clock.steps for clock in clocks],
+            "acceptance_rate": [clock.accepted / max(clock.steps, 1) for clock in clocks],
+            "seconds": seconds,
+        }
+    )
+    if ensemble.plan.tempered:
+        table["round_trips"] = [chain.ladder.rounds.round_trips for chain in ensemble.chains]
+    return table
+
+
+def ladder(ensemble: Ensemble) -> pd.DataFrame:
+    rejection = tempering.rejection_rates([chain.ladder for chain in ensemble.chains])
+    betas = np.round(ensemble.plan.betas, 15)
+    acceptance = np.append(1 - rejection, np.nan)
+    return pd.DataFrame({"rung": range(len(betas)), "beta": betas, "swap_rate": acceptance})
+
+
+def best(model: Model, snapshot: Array) -> pd.DataFrame:
+    values = np.asarray(model.columns(snapshot[None]))[0]
+    return pd.DataFrame({"variable": model.variables, "value": values})

@@ -1,0 +1,189 @@
+"""Non-reversible parallel tempering over any kernel (Syed et al. 2022).
+
+Rung 0 is the target and the last rung is the reference. One state serves them all: it is set
+to each rung's replica in turn, so a ladder costs a replica a rung and nothing more. Neighbouring rungs
+then offer to swap, even pairs and odd pairs alternately.
+
+The log evidence is the stepping-stone sum Σ log E[exp(Δβ · log likelihood)], each expectation
+taken at the hotter rung of a pair.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats, Ints, frozen
+from dmcmc_cli.compiled import Record, Struct, outline
+from dmcmc_cli.compiled.random import Variates
+from dmcmc_cli.compiled.vector import copy
+from dmcmc_cli.diagnostics.batches import Batches
+from dmcmc_cli.diagnostics.estimates import batch_means_mcse
+from dmcmc_cli.inference.costs import Pace
+from dmcmc_cli.inference.kernels.kernel import Clock, Countdown, Kernel
+from dmcmc_cli.inference.plan import Plan
+from dmcmc_cli.inference.state import State
+
+# Stands in for β = 0, where an impossible state's log ratio would be 0 · -inf.
+NEARLY_ZERO = 1e-300
+# A visit ends after this many times its usual steps: a guard for clocks that are not yet tuned.
+LONGEST_VISIT = 1000
+
+Replica = tuple[Array, Floats | None]  # x; and the continuous values, once a state has had some
+
+RUNG = np.dtype(
+    [
+        ("beta", float),
+        ("length", float),  # of a stretch
+        ("anchor", float),  # a high log likelihood, which keeps exponentials in range
+        ("replica", int),  # whose state it holds
+        ("steps", int),
+        ("elapsed", float),
+        ("rejection", float),  # summed over rounds, of a swap with the next hotter rung
+        ("highest", float),
+    ]
+)
+UNSEEN, COOLING, HEATING = 0, 1, 2
+
+
+class Rounds(Record):
+    stretches: int  # of a visit
+    most_steps: int
+    count: int = 0
+    round_trips: int = 0
+
+
+class NoLadder(Struct):
+    rungs: Array
+
+    def exchange(self, state: State, kernel: Kernel, rng: Variates) -> bool:
+        return False
+
+
+class Ladder(Struct):
+    rungs: Array
+    until_round: Countdown
+    rounds: Rounds
+    visit_clock: Clock
+    stones: Batches
+    # By replica:
+    xs: Array
+    continuous: Floats
+    log_likelihoods: Floats
+    headings: Ints
+
+    def exchange(self, state: State, kernel: Kernel, rng: Variates) -> bool:
+        """When it is due, visit every hot rung and swap. Return whether room is needed."""
+        if not self.until_round.is_due(rng):
+            return False
+        _run_round(self, state, kernel, rng)
+        return self.stones.count_one()
+
+    def stow(self, state: State, rung: int) -> None:
+        replica = self.rungs[rung]["replica"]
+        copy(self.xs[replica], state.x)
+        copy(self.continuous[replica], state.continuous.values)
+        self.log_likelihoods[replica] = state.log_likelihood()
+
+    def fetch(self, state: State, rung: int) -> None:
+        replica = self.rungs[rung]["replica"]
+        copy(state.x, self.xs[replica])
+        copy(state.continuous.values, self.continuous[replica])
+        state.now.beta = float(self.rungs[rung]["beta"])
+        state.restore()
+
+    def visit(self, state: State, kernel: Kernel, rng: Variates, rung: int) -> None:
+        clock = self.visit_clock
+        clock.steps, clock.idle_steps, clock.limit = 0, 0, self.rounds.most_steps
+        clock.length, clock.left, clock.elapsed = float(self.rungs[rung]["length"]), 0.0, 0.0
+        for _ in range(self.rounds.stretches):
+            if not kernel.run(state, rng, clock):
+                break
+        self.rungs[rung]["steps"] += clock.steps - clock.idle_steps
+        self.rungs[rung]["elapsed"] += clock.elapsed - clock.left
+
+    def swap(self, rng: Variates) -> None:
+        stones = self.stones.sums[self.stones.open_row()]
+        for pair in range(len(self.rungs) - 1):
+            cold, hot = self.rungs[pair], self.rungs[pair + 1]
+            of_cold = self.log_likelihoods[cold["replica"]]
+            of_hot = self.log_likelihoods[hot["replica"]]
+            step = cold["beta"] - hot["beta"]
+            stones[pair] += math.exp(min(step * (of_hot - cold["anchor"]), 300.0))
+            cold["highest"] = max(cold["highest"], of_cold, of_hot)
+            acceptance = math.exp(min(step * (of_hot - of_cold), 0.0))
+            cold["rejection"] += 1.0 - acceptance
+            if (pair + self.rounds.count) % 2 == 0 and rng.uniform() < acceptance:
+                cold["replica"], hot["replica"] = hot["replica"], cold["replica"]
+        self.rounds.count += 1
+
+    def count_round_trips(self) -> None:
+        coldest, hottest = self.rungs[0]["replica"], self.rungs[-1]["replica"]
+        if self.headings[coldest] == COOLING:
+            self.headings[coldest] = HEATING
+        self.rounds.round_trips += int(self.headings[hottest] == HEATING)
+        self.headings[hottest] = COOLING
+
+
+@outline
+def _run_round(ladder: Ladder, state: State, kernel: Kernel, rng: Variates) -> None:
+    """It leaves the state at rung 0."""
+    ladder.stow(state, 0)
+    for rung in range(len(ladder.rungs) - 1, -1, -1):
+        if rung == 0:
+            ladder.swap(rng)
+            ladder.count_round_trips()
+        ladder.fetch(state, rung)
+        kernel.prepare(state, rng)
+        if rung > 0:
+            ladder.visit(state, kernel, rng, rung)
+            ladder.stow(state, rung)
+
+
+def build_ladder(plan: Plan, pace: Pace, replicas: Sequence[Replica], usual: Floats) -> Ladder:
+    """A replica with no continuous values of its own takes the `usual` ones."""
+    count, steps = len(plan.betas), min(pace.exchange, math.ceil(pace.auxiliary))
+    rungs = np.zeros(count, RUNG)
+    rungs["beta"], rungs["anchor"], rungs["length"] = plan.betas, plan.anchors, steps
+    rungs["length"] /= plan.rates
+    rungs["replica"], rungs["highest"] = np.arange(count), -np.inf
+    stretches = round(pace.exchange / steps)
+    return Ladder(
+        rungs=rungs,
+        until_round=Countdown.every(pace.exchange / pace.reading),
+        rounds=Rounds(stretches=stretches, most_steps=LONGEST_VISIT * pace.exchange),
+        visit_clock=Clock(),
+        stones=Batches.empty(count - 1),
+        xs=np.stack([x for x, _ in replicas]),
+        continuous=np.stack([usual if values is None else values for _, values in replicas]),
+        log_likelihoods=np.zeros(count),
+        headings=np.full(count, UNSEEN),
+    )
+
+
+def forget_counts(ladder: Ladder) -> None:
+    ladder.rungs["rejection"], ladder.stones.sums[:] = 0.0, 0.0
+    ladder.rounds.count = ladder.rounds.round_trips = 0
+    ladder.stones.filling.count = ladder.stones.filling.doublings = 0
+
+
+NO_LADDER = NoLadder(frozen([]))
+
+
+def rejection_rates(ladders: Sequence[Ladder]) -> Floats:
+    rounds = sum(ladder.rounds.count for ladder in ladders)
+    return np.sum([ladder.rungs["rejection"][:-1] for ladder in ladders], axis=0) / max(rounds, 1)
+
+
+def log_normaliser_ratio(ladders: Sequence[Ladder]) -> tuple[float, float]:
+    """log Z(1) - log Z(0) and its standard error, by the delta method."""
+    chains = [ladder.stones.series() for ladder in ladders]
+    if min(chain.readings for chain in chains) == 0:
+        return math.nan, math.nan
+    means = np.mean([chain.mean() for chain in chains], axis=0)
+    if not ((means > 1e-100) & (means < 1e100)).all():  # Warm-up ended before it set the anchors.
+        return math.nan, math.nan
+    rungs = ladders[0].rungs
+    value = np.log(means).sum() - np.diff(rungs["beta"]) @ rungs["anchor"][:-1]
+    linearised = [chain._replace(sums=(chain.sums @ (1 / means))[:, None]) for chain in chains]
+    return float(value), float(batch_means_mcse(linearised, 1)[0])

@@ -1,0 +1,64 @@
+"""The tables of a variational fit, in the data's units."""
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Floats
+from dmcmc_cli.inference.variational.importance import Sample
+from dmcmc_cli.inference.variational.inference import Inference
+from dmcmc_cli.inference.variational.posterior import Posterior
+
+DRAWS = 4000
+LEVELS = np.array([0.025, 0.975])
+
+
+def tables(
+    posterior: Posterior, found: Inference, rng: np.random.Generator
+) -> dict[str, pd.DataFrame]:
+    names, sample, q = list(posterior.names), found.sample, found.fit.q
+    points, root = posterior.in_data_units(sample.points), posterior.in_data_units(q.root.T)
+    mean = sample.weights @ points
+    low, high = _interval(posterior, sample, points)
+    columns = {
+        "mean": mean,
+        "sd": np.sqrt(sample.weights @ (points - mean) ** 2),
+        "low": low,
+        "high": high,
+    }
+    with np.errstate(over="ignore"):
+        ratios = (
+            np.exp([mean, low, high]) if posterior.has_ratios else np.full((3, len(mean)), np.nan)
+        )
+    columns |= dict(zip(posterior.ratio_columns, ratios))
+    columns |= {"q_mean": posterior.in_data_units(q.mean), "q_sd": np.linalg.norm(root, axis=0)}
+    draws = posterior.in_data_units(sample.resampled(min(DRAWS, len(points)), rng))
+    return {
+        "coefficients": pd.DataFrame({"variable": names} | columns),
+        "covariance": _labelled({"variable": names}, root.T @ root, names),
+        "elbo": pd.DataFrame({"iteration": range(len(found.fit.trace)), "elbo": found.fit.trace}),
+        "draws": _labelled({"chain": 0, "draw": range(len(draws))}, draws, names),
+    }
+
+
+def _labelled(labels: dict[str, object], matrix: Floats, names: list[str]) -> pd.DataFrame:
+    values = pd.DataFrame(matrix, columns=[f"x[{n}]" if n in labels else n for n in names])
+    return pd.concat([pd.DataFrame(labels), values], axis=1)
+
+
+def _interval(posterior: Posterior, sample: Sample, points: Floats) -> Floats:
+    order = np.argsort(points.T, axis=1)
+    rows = np.take_along_axis(points.T, order, axis=1)
+    ends = np.array([
+        np.interp(LEVELS, np.cumsum(weights) - weights / 2, row)
+        for row, weights in zip(rows, sample.weights[order])
+    ]).T  # fmt: skip
+    proposal = sample.proposal
+    if proposal.stages == 0 and sample.efficiency > 0.8:
+        # Nearly equal weights share their error with the proposal's quantiles, which are known.
+        from scipy.special import stdtrit
+
+        scale = np.linalg.norm(posterior.in_data_units(proposal.frame.root.T), axis=0)
+        centre = posterior.in_data_units(proposal.frame.mean)
+        exact = centre + np.outer(stdtrit(proposal.dof, LEVELS), scale)
+        ends += exact - np.quantile(points, LEVELS, axis=0, method="hazen")
+    return ends

@@ -1,1 +1,0 @@
-"""MCMC on discrete spaces. Samplers see only a `Walk`; the engine sees only a `Target`."""

@@ -1,0 +1,58 @@
+"""The kinds of target. A new one is a module, and a line here.
+
+Each part is named by its path, and imported when it is first needed.
+"""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Kind(NamedTuple):
+    settings: str  # the class of its `target` section
+    model: str  # makes what `sample` runs on, from the settings and a neighborhood
+    posterior: str | None = None  # makes what `vi` fits, from the settings and any rows
+    family: str | None = None
+    tables: tuple[str, ...] = ("marginals",)  # its own. The first holds its probabilities.
+    starter_file: str | None = None  # what its starter calls an input that is not a table
+    runs_user_code: bool = False
+
+
+def _regression(family: str, *, conjugate: bool = False) -> Kind:
+    """A family's module holds the classes `<Name>` and `<Name>Settings`."""
+    return Kind(
+        settings=f"regression.families.{family}Settings",
+        model="regression.selection.model.Selection",
+        posterior=None if conjugate else "regression.posterior.RegressionFit",
+        family=f"regression.families.{family}",
+        tables=("inclusion", "models", "credible_sets", "coefficient_draws", "terms"),
+    )
+
+
+KINDS = {
+    "discrete_gaussian": Kind("settings.GaussianSettings", "gaussian.Gaussian"),
+    "binary": Kind("spins.settings.BitsSettings", "spins.binary.IndependentBits"),
+    "permutation": Kind("settings.PermutationSettings", "permutation.Permutation"),
+    "ising": Kind("spins.settings.IsingSettings", "spins.binary.Ising"),
+    "qubo": Kind("spins.settings.QuboSettings", "spins.binary.qubo", starter_file="terms.csv"),
+    "potts": Kind("spins.settings.PottsSettings", "spins.potts.Potts"),
+    "markov_network": Kind(
+        "settings.NetworkSettings", "network.network", starter_file="network.uai"
+    ),
+    "linear_regression": _regression("normal.Normal", conjugate=True),
+    "logistic_regression": _regression("binomial.Binomial"),
+    "record_linkage": Kind(
+        "linkage.settings.LinkageSettings", "linkage.build.linkage", tables=("links", "matchings")
+    ),
+    "python": Kind(
+        "user.settings.PythonSettings",
+        "user.build.user_model",
+        "user.continuous.UserPosterior",
+        starter_file="model.py",
+        runs_user_code=True,
+    ),
+}
+
+
+def load(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(f"{__name__}.{module}"), name)

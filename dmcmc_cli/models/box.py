@@ -1,0 +1,218 @@
+"""What is shared by models whose states are vectors of integers between bounds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats, Ints, frozen
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.flip_swap import WithSwaps
+from dmcmc_cli.inference.model import Model, Report
+from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
+from dmcmc_cli.inference.neighborhoods import (
+    Box,
+    BoxObserver,
+    Category,
+    Density,
+    DensityWalk,
+    Step,
+    Swap,
+)
+from dmcmc_cli.inference.observer import Estimates, Observer, Readings
+from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.inference.settings import NeighborhoodSettings
+from dmcmc_cli.inference.state import discrete_only
+from dmcmc_cli.inference.walk import Ability, Walk
+from dmcmc_cli.limits import require_memory
+
+MOST_OBSERVED = 100  # coordinates that get a row of the summary, where nothing else is observed
+_BLOCK_STATES = 2**16
+
+
+def indexed_names(count: int, stem: str = "x") -> list[str]:
+    return [f"{stem}[{i}]" for i in range(count)]
+
+
+class BoxModel(Model):
+    """Features are the indicators of each value of each coordinate, which give `marginals`."""
+
+    most_enumerable = 2**25
+
+    def __init__(
+        self, low: Ints, high: Ints, neighborhood: NeighborhoodSettings, *, wide: bool = False
+    ) -> None:
+        """A state is bytes where those will do, unless it must be `wide`."""
+        values = float(np.sum(high - low + 1.0))
+        require_memory(400 * values, f"target: the {values:,.0f} values of its variables")
+        self.low, self.sizes, self.neighborhood = low, high - low + 1, neighborhood
+        offsets = np.cumsum(self.sizes) - self.sizes - low
+        self.box = Box(*(frozen(array, np.int64) for array in (low, high, offsets)))
+        fits_a_byte = np.min_scalar_type(-int(max(-low.min(), high.max() + 1))) == np.int8
+        self.dtype = np.dtype(np.int8 if fits_a_byte and not wide else np.int64)
+        self.edits = _edits(self.box, neighborhood)
+        self.readings = Readings(np.zeros(len(low), self.dtype), int(values))
+        self.description = [f"{len(low):,} variables"]
+
+    def walk(self, x: Array) -> Walk:
+        """By `edits`. The kernel adds the trades of `flip_swap`."""
+        raise NotImplementedError
+
+    def box_moves(self, costs: Costs, **fields: Any) -> Moves:
+        """With all that follows from the neighborhood, and the uniform law as a reference."""
+        kind, fan, n = self.neighborhood.kind, self.edits.fan, len(self.low)
+        count = max(1, self.edits.count_moves())
+        usual: dict[str, Any] = {"most_moves": count, "abilities": frozenset({Ability.SITES})}
+        if kind == "flip_swap":
+            usual = {
+                "most_moves": count + n * n // 4,
+                "compose": lambda assembly: WithSwaps.around(assembly.state, assembly.sampler),
+            }
+            fields["methods"] = ("informed",)
+        elif fan == 1:
+            usual["abilities"] |= {Ability.SELF_INVERSE} | (
+                {Ability.BITS} if kind != "swap" else set()
+            )
+        usual["log_reference_mass"] = self.log_n_states(math.inf)
+        usual["least_visits"] = RARE_MODE_VISITS if fields.get("rugged") else 0
+        return Moves(
+            new_state=self.walk, costs=costs, n_sites=max(1, count // fan), **usual | fields
+        )
+
+    def observer(self, state: Any) -> Observer:
+        return BoxObserver()
+
+    @cached_property
+    def variables(self) -> Sequence[str]:  # type: ignore[override]
+        return indexed_names(len(self.low)) if len(self.low) > 1 else ["x"]
+
+    def columns(self, snapshots: Array) -> Array:
+        return snapshots
+
+    def dispersed_start(self, rng: np.random.Generator) -> Array:
+        return (self.low + rng.integers(self.sizes)).astype(self.dtype)
+
+    def given_start(self, initial: Any) -> Array:
+        x = whole_numbers(initial, len(self.low))
+        for i in np.flatnonzero((x < self.low) | (x > self.box.high))[:1]:
+            raise InputError(
+                f"run.initial: {self.variables[i]} = {x[i]} is impossible. "
+                f"It must be from {self.low[i]} to {self.box.high[i]}."
+            )
+        return self.possible_start(x.astype(self.dtype))
+
+    def possible_start(self, x: Array) -> Array:
+        if self.log_target(x) == -math.inf:
+            state = np.array2string(self.columns(x[None])[0], separator=", ", threshold=20)
+            raise InputError(f"run.initial: the start {state} is impossible. Give another.")
+        return x
+
+    def log_n_states(self, most: float) -> float:
+        return float(np.log(self.sizes).sum())
+
+    def states(self) -> Iterator[Array]:
+        """One block holds every value of the last coordinates, for one value of the first."""
+        split = int(np.searchsorted(np.cumprod(self.sizes[::-1]), _BLOCK_STATES, "right"))
+        split = len(self.sizes) - max(split, 1)
+        tail = np.array(list(np.ndindex(*self.sizes[split:])))
+        block = (np.pad(tail, ((0, 0), (split, 0))) + self.low).astype(self.dtype)
+        for head in np.ndindex(*self.sizes[:split]):
+            block[:, :split] = self.low[:split] + head
+            yield block
+
+    def report(self, estimates: Estimates) -> Report:
+        sites = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        values = np.arange(len(sites)) - self.box.offsets[sites]
+        mcse = np.where(self.sizes[sites] > 1, estimates.features.mcse, 0.0)
+        return Report({"marginals": self.marginals(sites, values, estimates.features.mean, mcse)})
+
+    def marginals(self, sites: Ints, values: Ints, mean: Floats, mcse: Floats) -> pd.DataFrame:
+        names = pd.array(self.variables, dtype="str").take(sites)
+        return pd.DataFrame({"variable": names, "value": values, "probability": mean, "mcse": mcse})
+
+
+def _edits(box: Box, neighborhood: NeighborhoodSettings) -> Any:
+    kind, widest = neighborhood.kind, int((box.high - box.low).max()) + 1
+    if kind in ("flip", "flip_swap") and widest > 2:
+        raise InputError(f"neighborhood: {kind} needs variables of two values. Use category.")
+    if kind == "swap" and len(box.low) < 2:
+        raise InputError("neighborhood: swap needs at least two variables. Use step.")
+    if kind == "swap":
+        return Swap(box, 1)
+    return (
+        Step(box, 2 * neighborhood.radius) if kind == "step" else Category(box, max(1, widest - 1))
+    )
+
+
+class DensityModel(BoxModel):
+    """The simplest model: a `Density` on a box, with its first coordinates as observables."""
+
+    def __init__(
+        self, density: Density, low: Ints, high: Ints, neighborhood: NeighborhoodSettings
+    ) -> None:
+        super().__init__(low, high, neighborhood)
+        self.density = density
+        self.readings = self.readings._replace(observables=self.variables[:MOST_OBSERVED])
+
+    def log_target(self, x: Array) -> float:
+        return self.density.log_density(x)
+
+    def walk(self, x: Array) -> Walk:
+        return DensityWalk(*discrete_only(x), self.edits, self.density)
+
+    def moves(self, tuning: Tuning) -> Moves:
+        return self.box_moves(density_costs(self), rugged=True)
+
+
+def density_costs(model: BoxModel) -> Costs:
+    """Of a walk that scores each move by a whole call to the density."""
+    n = len(model.low)
+    call, trades = 20.0 + 5 * n, (model.neighborhood.kind == "flip_swap") * (n * n // 4)
+    return Costs(call, call, call * (model.edits.count_moves() + trades), call, n, observe=2.0 * n)
+
+
+def whole_numbers(initial: Any, count: int) -> Ints:
+    """`run.initial` as a vector. One number fills every coordinate."""
+    try:
+        values = np.asarray(initial, dtype=float)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+    if not whole or (values.ndim and values.size != count):
+        raise InputError(f"run.initial: give one whole number, or a list of {count:,}.")
+    return np.resize(values, count).astype(np.int64)
+
+
+def arrangements(values: Array) -> Iterator[Array]:
+    """Every distinct order of `values`, in blocks."""
+    distinct, counts = np.unique(values, return_counts=True)
+    rows, left = np.zeros((1, 0), np.int64), counts[None]
+
+    def extended(rows: Ints, left: Ints) -> Iterator[Array]:
+        if rows.shape[1] == len(values):
+            yield distinct[rows]
+            return
+        parents, picks = np.nonzero(left)
+        rows, left = np.column_stack([rows[parents], picks]), left[parents]
+        left[np.arange(len(picks)), picks] -= 1
+        for start in range(0, len(rows), _BLOCK_STATES // 8):
+            block = slice(start, start + _BLOCK_STATES // 8)
+            yield from extended(rows[block], left[block])
+
+    return extended(rows, left)
+
+
+def softened(terms: list[Floats]) -> tuple[list[Floats], float]:
+    """Tables of log weights with a finite penalty for -inf, and the least possible sum.
+
+    A state that pays the penalty has a probability that rounds to 0. But a chain can climb out of
+    one, and hot chains can cross them where they wall the possible states apart.
+    """
+    finite = [term[np.isfinite(term)] for term in terms]
+    penalty = sum(np.ptp(values) + math.log(len(values) + 1) for values in finite) + 2000.0
+    soft = [np.maximum(term, values.min() - penalty) for term, values in zip(terms, finite)]
+    return soft, sum(values.min() for values in finite) - 1000.0

@@ -1,0 +1,235 @@
+"""From the user's table to a design matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.errors import InputError, listing
+from dmcmc_cli.files.head import Layout
+from dmcmc_cli.files.reading import read_table
+from dmcmc_cli.files.table import MISSING, Table
+from dmcmc_cli.limits import require_memory
+from dmcmc_cli.models.regression.encoder import (
+    INTERCEPT,
+    Cells,
+    Encoder,
+    Term,
+    categorical_term,
+    read_cells,
+)
+from dmcmc_cli.models.regression.family import Response, family_of
+from dmcmc_cli.models.regression.settings import GlmSettings, RegressionSettings
+from dmcmc_cli.models.regression.units import Units
+
+
+@dataclass
+class Design:
+    """`matrix` has a row for each variable, which is (its data - `centre`) / `scale`.
+
+    Under normal priors the intercept is the first term. Under a g-prior centring removes it.
+    """
+
+    family: Any
+    encoder: Encoder
+    matrix: Floats
+    centre: Floats
+    scale: Floats
+    always: Array  # by term
+    response: Response
+    rows: Ints  # of the file, that were used
+    notes: list[str]
+    reading: str
+    has_intercept: bool
+    has_intercept_term: bool
+
+    def describe(self) -> list[str]:
+        terms = self.encoder.terms[self.has_intercept_term :]
+        numeric = [term.name for term in terms if not term.levels]
+        lines = [self.reading, f"response: {self.response.description}"]
+        lines.append(f"{len(numeric):,} numeric predictors: {listing(numeric, 12)}")
+        lines += [
+            f"categorical {t.name}: reference {t.levels[0]!r}, against {listing(t.levels[1:])}"
+            for t in terms
+            if t.levels
+        ]
+        return lines
+
+    def units(self) -> Units:
+        intercept = 0 if self.has_intercept_term else None
+        return Units(self.encoder.variables, 1 / self.scale, self.centre, intercept)
+
+    def units_with_response(self, centre: float, scale: float) -> Units:
+        """Where the response is centred and scaled too. The intercept then comes last."""
+        names, intercept = self.encoder.variables, len(self.scale) if self.has_intercept else None
+        per_unit = scale / np.append(self.scale, 1.0)
+        return Units([*names, INTERCEPT], per_unit, np.append(self.centre, 0.0), intercept, centre)
+
+    def terms_table(self, units: Units) -> pd.DataFrame:
+        """The encoder, and in a last row with no predictor, any centre of the response."""
+        spreads = self.matrix.T[:: 1 + len(self.rows) // 1000].std(axis=0) * self.scale
+        table = self.encoder.table(self.centre, spreads)
+        if units.response_centre is not None:
+            response: Any = [INTERCEPT * self.has_intercept, "", "", units.response_centre, np.nan]
+            table.loc[len(table)] = response
+        return table
+
+
+def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = None) -> Design:
+    named = [settings.response, *(settings.predictors or ()), *settings.always, *settings.exclude]
+    table = read_table(settings.data, Layout(named, settings.sheet, settings.decimal))
+    missing = (*MISSING, *settings.missing_values)
+    family = family_of(settings.kind)
+    response = family.read_response(table, settings, missing)
+    names = _predictor_names(table, settings, response.columns)
+    require_memory(
+        10.0 * len(names) * len(table.rows), f"{table.name}, as a matrix,", "Use fewer columns"
+    )
+    references = {table.find(k, "target.reference"): v for k, v in settings.reference.items()}
+    declared = {*references, *(table.find(n, "target.categorical") for n in settings.categorical)}
+    cells = {
+        column.name: read_cells(column, missing, categorical=column.name in declared)
+        for column in table.columns(list(names))
+    }
+
+    notes: list[str] = []
+    outcomes = dict(zip(response.columns, map(Cells, (response.values, response.sizes))))
+    kept = _complete_rows(table, outcomes | cells, settings, notes)
+    if rows is not None:
+        kept &= np.isin(table.rows, rows)
+    if not kept.all():
+        for name, column in cells.items():
+            cells[name] = column._replace(values=column.values[kept])
+
+    terms = {
+        name: categorical_term(names[name], c, references.get(name), declared=name in declared)
+        if c.labels is not None
+        else Term(names[name])
+        for name, c in cells.items()
+    }
+    terms = _without_constants(terms, cells, settings, notes, selecting=selecting)
+    always = {table.find(name, "target.always") for name in settings.always}
+    fixed = [name in always for name in terms]
+    columns = [cells.pop(name) for name in terms]
+    term_list = list(terms.values())
+    if has_intercept_term := isinstance(settings, GlmSettings) and settings.intercept:
+        term_list, fixed = [Term(INTERCEPT), *term_list], [True, *fixed]
+        columns.insert(0, Cells(np.ones(kept.sum())))
+    encoder, n_rows = Encoder(term_list), int(kept.sum())
+    _require_sound(encoder, n_rows, [INTERCEPT] * (settings.intercept and not has_intercept_term))
+    matrix = encoder.encode(columns, n_rows)
+    centre, scale = _standardize(matrix, settings)
+    return Design(
+        family=family,
+        encoder=encoder,
+        matrix=matrix,
+        centre=centre,
+        scale=scale,
+        always=np.array(fixed, bool),
+        response=response.of_rows(kept),
+        rows=table.rows[kept],
+        notes=notes,
+        reading=f"{table.name}: {', '.join([*table.notes, f'{n_rows:,} rows used'])}",
+        has_intercept=settings.intercept,
+        has_intercept_term=has_intercept_term,
+    )
+
+
+def _predictor_names(
+    table: Table, settings: RegressionSettings, taken: Sequence[str]
+) -> dict[str, str]:
+    """The table's name for each predictor, and the name to report: the config's, if it has one."""
+    excluded = {table.find(name, "target.exclude") for name in settings.exclude}
+    listed = {table.find(name, "target.predictors"): name for name in settings.predictors or ()}
+    always = {table.find(name, "target.always"): name for name in settings.always}
+    for name in (listed | always).keys() & set(taken):
+        raise InputError(f"target.predictors: {name!r} is the response. Remove it from the list.")
+    for name in always.keys() & excluded:
+        raise InputError(f"target.always: {name!r} is also under `exclude`. Keep one.")
+    if settings.predictors is None:
+        listed = {name: name for name in table.names if name not in taken}
+    return {name: shown for name, shown in (listed | always).items() if name not in excluded}
+
+
+def _complete_rows(
+    table: Table, cells: dict[str, Cells], settings: RegressionSettings, notes: list[str]
+) -> Array:
+    complete = np.ones(len(table.rows), bool)
+    gappy = []
+    for name, column in cells.items():
+        if (gaps := np.isnan(column.values)).any():
+            complete &= ~gaps
+            gappy.append(name)
+            if settings.missing == "error" or gaps.all():
+                raise table.column(name, "target").error(
+                    gaps.argmax(),
+                    f"the value is missing, as it is in {gaps.sum():,} of {len(gaps):,} rows. Fill "
+                    "it in, `exclude` the column, or set `missing: drop` to leave out such rows.",
+                )
+    if not complete.any():
+        raise InputError(
+            f"{table.name}: every row lacks a value. Exclude some of {listing(gappy)}."
+        )
+    if gappy:
+        dropped = f"{(~complete).sum():,} of {len(complete):,}"
+        notes.append(f"Dropped {dropped} rows with missing values in {listing(gappy)}.")
+    return complete
+
+
+def _without_constants(
+    terms: dict[str, Term],
+    cells: dict[str, Cells],
+    settings: RegressionSettings,
+    notes: list[str],
+    *,
+    selecting: bool,
+) -> dict[str, Term]:
+    """A constant is of use only as it stands, unscaled, or in place of the intercept."""
+
+    def is_useless(name: str) -> bool:
+        values = cells[name].values
+        if values[0] != values[-1] or np.ptp(values) > 0:
+            return False
+        as_it_stands = not settings.standardize and not selecting
+        as_intercept = not settings.intercept and values[0] != 0
+        return bool(terms[name].levels) or not (as_it_stands or as_intercept)
+
+    if useless := set(filter(is_useless, terms)):
+        notes.append(f"Left out, because constant: {listing(sorted(useless), 20)}.")
+    return {name: term for name, term in terms.items() if name not in useless}
+
+
+def _require_sound(encoder: Encoder, n: int, reserved: list[str]) -> None:
+    variables = encoder.variables
+    names = pd.Index(variables + reserved)
+    for name in names[names.duplicated()]:
+        raise InputError(f"target.data: two variables would be named {name!r}. Rename the column.")
+    if not variables:
+        raise InputError("target.predictors: no predictor is left to fit. Add one that varies.")
+    require_memory(
+        8.0 * len(variables) * n, "target.data, with its indicators,", "Use fewer levels"
+    )
+
+
+def _standardize(matrix: Floats, settings: RegressionSettings) -> tuple[Floats, Floats]:
+    """In place. The g-prior is the same on any scale, so its design is always scaled."""
+    centre, scale = np.zeros(len(matrix)), np.ones(len(matrix))
+    centred, skip = settings.intercept, 0
+    if isinstance(settings, GlmSettings):
+        if not settings.standardize:
+            return centre, scale
+        # A prior on the intercept in the data's units is one on the uncentred intercept.
+        centred, skip = centred and INTERCEPT not in settings.prior.coefficients, settings.intercept
+    block = max(1, 2**18 // matrix.shape[1])
+    for start in range(skip, len(matrix), block):
+        rows, at = matrix[start : start + block], slice(start, start + block)
+        sd = rows.std(axis=1, ddof=min(1, rows.shape[1] - 1))
+        centre[at], scale[at] = centred * rows.mean(axis=1), np.where(np.ptp(rows, axis=1), sd, 1.0)
+        rows -= centre[at, None]
+        rows /= scale[at, None]
+    if not np.isfinite(scale).all():
+        raise InputError("target.data: some values are too large to square. Rescale their column.")
+    return centre, scale

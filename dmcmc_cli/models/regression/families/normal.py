@@ -1,0 +1,32 @@
+"""A number with normal errors. Under a g-prior its coefficients and its sd integrate out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from dmcmc_cli.arrays import Floats
+from dmcmc_cli.files.table import Table
+from dmcmc_cli.models.regression.family import Family, LinearPredictor, Response, refuse_rows
+from dmcmc_cli.models.regression.settings import GPriorSettings, RegressionSettings
+
+
+class NormalSettings(RegressionSettings):
+    prior: GPriorSettings = Field(default_factory=GPriorSettings)
+
+
+class Normal(Family):
+    def read_response(
+        self, table: Table, settings: NormalSettings, missing: Sequence[str]
+    ) -> Response:
+        column = table.column(settings.response, "target.response")
+        values = column.numbers(missing, ". For a yes/no response, use logistic_regression")
+        refuse_rows(column, np.isinf(values), "the value is infinite")
+        return Response([column.name], values, np.ones(len(values)), column.name)
+
+    def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
+        """The interval of a new response, and then that of its mean."""
+        ends = *eta.interval(errors), *eta.interval()
+        return {"mean": eta.middle[:, 0]} | dict(
+            zip(("low", "high", "mean_low", "mean_high"), ends)
+        )

@@ -1,0 +1,1 @@
+"""Variable selection: a posterior over which predictors are in."""

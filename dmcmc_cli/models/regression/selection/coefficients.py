@@ -1,0 +1,47 @@
+"""What selection asks about the coefficients, which are either integrated out or sampled."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.inference.model import ExactAnswer
+from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.observer import Observer
+from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.models.regression.selection.gram import GramSource
+from dmcmc_cli.models.regression.units import Units
+
+
+class Coefficients(ABC):
+    units: Units
+    gram: GramSource  # of the columns as they are, for their correlations
+    features: Literal["values", "conditional means"]
+    most_enumerable: int
+    cost_of_a_model: float  # to `solve`
+
+    @abstractmethod
+    def log_evidence(self, x: Array) -> float:
+        """Of one model, by the slow and obvious way."""
+
+    def is_possible(self, x: Array) -> bool:
+        return True
+
+    @abstractmethod
+    def first_tuning(self) -> tuple[Floats, Tuning]:
+        """How promising each column looks, and any tuning of its own."""
+
+    @abstractmethod
+    def moves(self, tuning: Tuning) -> Moves: ...
+
+    @abstractmethod
+    def observer(self, state: Any) -> Observer: ...
+
+    @abstractmethod
+    def solve(self) -> ExactAnswer: ...
+
+    @abstractmethod
+    def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
+        """In long form, and in the data's units."""

@@ -1,0 +1,136 @@
+"""The Metropolis test of a model that the surrogate proposes, with new coefficients for it.
+
+Coefficients are drawn in whitened form, with the columns that both models share ordered first.
+Those keep part of their old values, by a preconditioned Crank–Nicolson (pCN) step, so that where
+the surrogate is poor, as near separation, small steps are still accepted. Such a step pulls toward
+the surrogate, which would trap a chain in a tail that it underrates; so some are a random walk.
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.compiled import Record, outline
+from dmcmc_cli.compiled import linear_algebra as la
+from dmcmc_cli.compiled.random import Variates
+from dmcmc_cli.compiled.vector import add_scaled, dot
+from dmcmc_cli.inference.kernels.kernel import Correction
+from dmcmc_cli.models.regression.selection.exact_state import ExactState
+
+# A new chain accepts this many proposals untested, to reach the region where the surrogate holds.
+BURN_IN = 12
+RANDOM_WALK_SHARE = 0.25
+# A random walk's whitened step is log-uniform between these, over the root of its dimension.
+SHORTEST_STEP, LONGEST_STEP = 0.6, 3.0
+
+
+class Tests(Record):
+    untested: int  # proposals that are still to be
+    made: int = 0
+    passed: int = 0
+    # Of the present proposal:
+    shared: int = 0  # columns
+    log_excess: float = 0.0
+
+
+class CoefficientCorrection(Correction):
+    pcn_step: float  # 1 draws the shared coefficients afresh
+    tests: Tests
+    # Scratch:
+    order: Ints  # of working columns
+    centre: Floats
+    root: Floats
+
+    @classmethod
+    def of(cls, state: ExactState, pcn_step: float, *, is_new: bool) -> Self:
+        size = len(state.columns)
+        scratch = np.zeros(size, np.int64), np.zeros(size), np.zeros((size, size))
+        return cls(pcn_step, Tests(untested=BURN_IN * is_new), *scratch)
+
+    @outline
+    def log_ratio(self, state: ExactState, rng: Variates) -> float:
+        tests, count = self.tests, state.surrogate.factor.fit.count
+        tests.shared = self.order_old_columns(state)
+        kept = 0 if tests.untested else tests.shared
+        log_ratio = self.move_shared_coefficients(state, kept, rng)
+        self.order_new_columns(state, tests.shared)
+        for i in range(kept, count):
+            state.vector[i] = rng.normal()
+        self.factorise(state, count)
+        add_scaled(state.vector, 1.0, self.centre[:count])
+        la.solve_transposed(self.root, state.vector[:count])
+        tests.log_excess = state.log_excess(self.order[:count])
+        tests.made += 1
+        if tests.untested and tests.log_excess > -math.inf:
+            tests.untested -= 1
+            return 0.0
+        return log_ratio + state.now.beta * (tests.log_excess - state.accepted.log_excess)
+
+    def accept(self, state: ExactState) -> None:
+        self.tests.passed += 1
+        state.become(self.order[: state.surrogate.factor.fit.count], self.tests.log_excess)
+
+    @outline
+    def reject(self, state: ExactState) -> None:
+        walk = state.surrogate
+        for column in self.order[self.tests.shared : walk.factor.fit.count]:
+            if column < walk.n_moves():
+                walk.apply(column)
+        for column in state.columns[: state.accepted.count]:
+            if column < walk.n_moves() and not walk.is_on(column):
+                walk.apply(column)
+
+    @outline
+    def move_shared_coefficients(self, state: ExactState, shared: int, rng: Variates) -> float:
+        """Put their new whitened values in `vector`, and return the move's own log ratio."""
+        z, is_random_walk = state.vector[:shared], rng.uniform() < RANDOM_WALK_SHARE
+        if is_random_walk or self.pcn_step < 1.0:
+            self.whiten_old_coefficients(state)
+        if not is_random_walk:
+            for i in range(shared):
+                kept = math.sqrt(1.0 - self.pcn_step**2) * z[i] if self.pcn_step < 1.0 else 0.0
+                z[i] = kept + self.pcn_step * rng.normal()
+            return 0.0
+        before, size = dot(z, z), LONGEST_STEP * (SHORTEST_STEP / LONGEST_STEP) ** rng.uniform()
+        for i in range(shared):
+            z[i] += size / math.sqrt(shared + 1.0) * rng.normal()
+        return 0.5 * (before - dot(z, z))
+
+    def order_old_columns(self, state: ExactState) -> int:
+        """Put those that the new model shares first, and return their number."""
+        shared, gone = 0, state.accepted.count
+        for column in state.columns[: state.accepted.count]:
+            if state.surrogate.factor.places[column] >= 0:
+                self.order[shared] = column
+                shared += 1
+            else:
+                gone -= 1
+                self.order[gone] = column
+        return shared
+
+    def order_new_columns(self, state: ExactState, count: int) -> None:
+        factor = state.surrogate.factor
+        for column in factor.active[: factor.fit.count]:
+            if column not in state.columns[: state.accepted.count]:
+                self.order[count] = column
+                count += 1
+
+    @outline
+    def factorise(self, state: ExactState, count: int) -> None:
+        """Set `root` to L, where L Lᵀ is the precision of the columns in `order`; `centre` to L⁻¹ b."""
+        gram, columns = state.surrogate.gram, state.surrogate.working.columns
+        for i in range(count):
+            self.centre[i] = gram.products[columns[self.order[i]]]
+            for j in range(i + 1):
+                self.root[i, j] = gram.entry(columns, self.order[i], self.order[j])
+        la.cholesky(self.root, count, 0.0)
+        la.solve_lower(self.root, self.centre[:count])
+
+    def whiten_old_coefficients(self, state: ExactState) -> None:
+        count = state.accepted.count
+        state.load_coefficients(self.order[:count])
+        self.factorise(state, count)
+        la.multiply_transposed(self.root, state.vector[:count])
+        add_scaled(state.vector, -1.0, self.centre[:count])

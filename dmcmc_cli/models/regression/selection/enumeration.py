@@ -1,0 +1,280 @@
+"""Every linear model, in depth-first order.
+
+A model's children add one predictor later than all of its own. So each keeps its reduced Gram matrix
+for the later columns only, which on average is one or two, and no error builds up.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats, Ints, frozen
+from dmcmc_cli.compiled import Record, Struct, entry_point, outline
+from dmcmc_cli.compiled.random import Stream
+from dmcmc_cli.compiled.vector import fill
+from dmcmc_cli.diagnostics.estimates import Averages
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.inference.exact import Tally, pooled
+from dmcmc_cli.inference.model import ExactAnswer
+from dmcmc_cli.inference.observer import Estimates, Observer
+from dmcmc_cli.limits import cores
+from dmcmc_cli.models.regression.selection.factor import SINGULAR
+from dmcmc_cli.models.regression.selection.gram import GramSource
+from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.selection.walk import set_bit
+
+MOST_COLUMNS = 512
+KEPT = 16384
+SHARES = 4
+SHARED_DEPTH = 5  # Subtrees at this depth are dealt out to the threads.
+
+
+class Level(Record):
+    depth: int = 0
+    nodes: int = 0  # at SHARED_DEPTH or above, met so far
+    log_target: float = 0.0
+    first: float = 0.0  # E g / (1 + g)
+    second: float = 0.0  # of its square
+
+
+class Kept(Record):
+    used: int = 0
+    floor: float = -math.inf
+
+
+class Leaders(Struct):
+    """The models with the highest keys."""
+
+    kept: Kept
+    keys: Floats
+    log_targets: Floats
+    snapshots: Array
+
+    @classmethod
+    def empty(cls, snapshot: Array) -> "Leaders":
+        snapshots = np.zeros((2 * KEPT, len(snapshot)), np.uint8)
+        return cls(Kept(), np.zeros(2 * KEPT), np.zeros(2 * KEPT), snapshots)
+
+    def offer(self, key: float, search: Any) -> bool:
+        if key > self.kept.floor:
+            row = self.kept.used
+            self.keys[row], self.log_targets[row] = key, search.log_target()
+            search.pack(self.snapshots[row])
+            self.kept.used += 1
+        return self.kept.used == len(self.keys)
+
+    def prune(self) -> None:
+        if self.kept.used > KEPT:
+            order = np.argsort(-self.keys[: self.kept.used])
+            self.kept.floor, self.kept.used = self.keys[order[KEPT]], KEPT
+            for column in (self.keys, self.log_targets, self.snapshots):
+                column[:KEPT] = column[order[:KEPT]]
+
+
+class Search(Struct):
+    """The path to the present model. It can be read as a state can.
+
+    Columns are ordered: those always in, each predictor's in turn, then the response.
+    `reduced[depth, j]` is column j's coefficients on the model's columns, and its residual
+    covariances with the others.
+    """
+
+    marginal: Any
+    starts: Ints  # of each predictor's columns
+    log_odds: Floats
+    by_size: Floats
+    share: int
+    level: Level
+    # By depth:
+    last: Ints  # the predictor that was added, or last tried as a child
+    n_columns: Ints
+    log_priors: Floats
+    reduced: Floats
+    inverse_diagonals: Floats  # 0 for columns that are not in the model
+
+    def descend(self, predictor: int) -> bool:
+        """Add a predictor, unless that would make the model singular."""
+        depth = self.level.depth
+        first, end = self.starts[predictor], self.starts[predictor + 1]
+        self.n_columns[depth + 1] = self.n_columns[depth] + end - first
+        for column in range(first, end):
+            source = depth if column == first else depth + 1
+            if self.reduced[source, column, column] <= SINGULAR * self.reduced[-1, column, column]:
+                return False
+            is_leaf = column == end - 1 and self.by_size[depth + 2] == -math.inf
+            _pivot_on(self, source, depth + 1, column, is_leaf)
+        self.log_priors[depth + 1] = self.log_priors[depth] + self.log_odds[predictor]
+        self.last[depth + 1], self.level.depth = predictor, depth + 1
+        return self.n_columns[depth + 1] <= self.marginal.dof or self.ascend()
+
+    def ascend(self) -> bool:
+        self.level.depth -= 1
+        return False
+
+    def to_next(self) -> bool:
+        """Go to the next model that is this thread's. Return False at the end."""
+        level = self.level
+        while level.depth >= 0:
+            child = self.last[level.depth] = self.last[level.depth] + 1
+            if child == len(self.log_odds) or self.by_size[level.depth + 1] == -math.inf:
+                self.ascend()
+            elif self.descend(child):
+                if level.depth > SHARED_DEPTH:
+                    return True
+                level.nodes += 1
+                if level.nodes % SHARES == self.share:
+                    return True
+                if level.depth == SHARED_DEPTH:
+                    self.ascend()
+        return False
+
+    def r_squared(self) -> float:
+        y = self.starts[-1]
+        return 1.0 - self.reduced[self.level.depth, y, y]
+
+    def evaluate(self) -> None:
+        level, depth = self.level, self.level.depth
+        log_bayes_factor, level.first, level.second = self.marginal.integrate(
+            self.r_squared(), self.n_columns[depth]
+        )
+        level.log_target = log_bayes_factor + self.log_priors[depth] + self.by_size[depth]
+
+    def log_target(self) -> float:
+        return self.level.log_target
+
+    def pack(self, out: Array) -> None:
+        fill(out, 0)
+        for depth in range(self.level.depth):
+            set_bit(out, self.last[depth])
+
+
+class SearchObserver(Observer):
+    def observe(self, state: Search, out: Floats) -> None:
+        out[0] = state.level.depth
+
+    def add_features(self, state: Search, out: Floats, weight: float) -> None:
+        _add_moments(state, out, weight)
+
+    def snapshot(self, state: Search, out: Array) -> None:
+        state.pack(out)
+
+
+@outline
+def _pivot_on(search: Search, source: int, depth: int, column: int, is_leaf: bool) -> None:
+    old, new, y = search.reduced[source], search.reduced[depth], search.starts[-1]
+    own, scale = old[column], 1.0 / old[column, column]
+    before, after = search.inverse_diagonals[source], search.inverse_diagonals[depth]
+    for i in range(len(after)):
+        after[i] = before[i] + (scale * own[i] * own[i] if before[i] > 0.0 else 0.0)
+    after[column] = scale
+    for later in range(y if is_leaf else column + 1, y + 1):
+        coefficient, row, out = scale * old[later, column], old[later], new[later]
+        for i in range(len(out)):
+            out[i] = row[i] - coefficient * own[i]
+        out[column] = coefficient
+
+
+@outline
+def _add_moments(search: Search, out: Floats, weight: float) -> None:
+    """Three rows: whether each column is in, its coefficient's mean, and its mean square."""
+    level, diagonal = search.level, search.inverse_diagonals[search.level.depth]
+    fitted, width = search.reduced[level.depth, search.starts[-1]], len(diagonal)
+    noise = (level.first - level.second * search.r_squared()) / (search.marginal.dof - 2.0)
+    first, second = level.first, level.second
+    counts, means, squares = out[:width], out[width:], out[2 * width :]
+    for i in range(width):
+        share = weight if diagonal[i] > 0.0 else 0.0
+        counts[i] += share
+        means[i] += share * first * fitted[i]
+        squares[i] += share * (second * fitted[i] * fitted[i] + noise * diagonal[i])
+
+
+@entry_point
+def _search(
+    search: Search, observer: Observer, tally: Tally, best: Leaders, sample: Leaders, rng: Stream
+) -> bool:
+    """Take in the present model and those after it. Return True if there are more to come."""
+    for _ in range(2**20):
+        search.evaluate()
+        tally.absorb(observer, search)
+        log_target, u = search.log_target(), 1.0 - rng.uniform()
+        full = best.offer(log_target, search)
+        if log_target + 1.0 / u > sample.kept.floor:  # A bound on the key, which spares a log.
+            full |= sample.offer(log_target - math.log(u), search)
+        if not search.to_next():
+            return False
+        if full:
+            break
+    return True
+
+
+@entry_point
+def _begin(search: Search) -> bool:
+    """Pivot on the columns that are always in. Return whether this thread has any model."""
+    for column in range(search.starts[0]):
+        _pivot_on(search, 0, 0, column, False)
+    return search.share == 0 or search.to_next()
+
+
+def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], Any]) -> ExactAnswer:
+    if space.n_columns > MOST_COLUMNS:
+        raise InputError(f"target: exact takes at most {MOST_COLUMNS} columns. Use `dmcmc sample`.")
+    order = space.columns_in(np.ones(space.n_predictors))
+    y = len(order)
+    gram = np.zeros((-(-(y + 1) // 16) * 16,) * 2)
+    gram[:y, :y], gram[y, y] = source.block(order, order), 1.0
+    gram[y, :y] = gram[:y, y] = source.products[order]
+    with ThreadPoolExecutor(cores()) as pool:
+        shares = list(pool.map(lambda share: _run(space, gram, new_prior(), share), range(SHARES)))
+    tallies, best, sample = zip(*shares)
+    log_evidence, mean, variance, sums = pooled(tallies)
+    counts, *moments = sums.reshape(3, -1)[:, np.argsort(order)]
+    features = Averages.exact(np.concatenate([counts[space.firsts], *moments]))
+    snapshots, log_targets, _ = _merged(best)
+    leaders = snapshots, np.exp(log_targets - log_evidence)
+    # Priority sampling (Duffield, Lund & Thorup 2007): exact weights for the likely models, and
+    # unbiased ones for the rest.
+    snapshots, sampled, floor = _merged(sample)
+    weights = np.exp(np.maximum(sampled, floor) - log_evidence)
+    estimates = Estimates(features, snapshots, weights, leaders)
+    return ExactAnswer(log_evidence, mean, variance, estimates, leaders[0][0], log_targets[0])
+
+
+def _run(space: Space, gram: Floats, marginal: Any, share: int) -> tuple[Tally, Leaders, Leaders]:
+    depths = int(np.sum(space.prior.by_size > -np.inf)) + 1
+    n_always = len(space.always_columns)
+    search = Search(
+        marginal=marginal,
+        starts=frozen(n_always + np.append(0, np.cumsum(space.widths)), np.int64),
+        log_odds=frozen(space.prior.log_odds),
+        by_size=frozen(np.append(space.prior.by_size, -np.inf)),
+        share=share,
+        level=Level(),
+        last=np.full(depths, -1),
+        n_columns=np.full(depths, n_always),
+        log_priors=np.zeros(depths),
+        reduced=np.tile(gram, (depths, 1, 1)),  # The last stays as it is, for the diagonal.
+        inverse_diagonals=np.zeros((depths, len(gram))),
+    )
+    tally = Tally.empty(2, 3 * len(gram), space.blank_snapshot)
+    best, sample = Leaders.empty(space.blank_snapshot), Leaders.empty(space.blank_snapshot)
+    rng, more = Stream.seeded(np.random.SeedSequence(share)), _begin(search)
+    while more:
+        more = _search(search, SearchObserver(), tally, best, sample, rng)
+        best.prune()
+        sample.prune()
+    return tally, best, sample
+
+
+def _merged(shares: Any) -> tuple[Array, Floats, float]:
+    """Snapshots and log targets of the models above every share's floor, by key; and that floor."""
+    floor = max(share.kept.floor for share in shares)
+    keys, log_targets, snapshots = (
+        np.concatenate([getattr(share, field)[: share.kept.used] for share in shares])
+        for field in ("keys", "log_targets", "snapshots")
+    )
+    order = np.argsort(-keys)[: int((keys > floor).sum())]
+    return snapshots[order], log_targets[order], floor

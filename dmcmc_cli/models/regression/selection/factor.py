@@ -1,0 +1,195 @@
+"""A least-squares fit that columns enter and leave, with what each other column would add.
+
+With Gram matrix G, cross products b and active set A, it holds H = G_AA⁻¹ and the coefficients
+H b_A. For every inactive column it holds the residual variance d and the residual covariance r
+with the response, so that adding the column explains r² / d more. As in the SWEEP operator, an
+active column has d = -H_jj and r = its coefficient: the same formula then scores its removal.
+A change costs one pass over the active columns' rows of G.
+"""
+
+import math
+
+import numpy as np
+
+from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.compiled import Record, Struct, outline
+from dmcmc_cli.compiled.linear_algebra import cholesky, solve_lower
+from dmcmc_cli.compiled.vector import add_scaled, copy, dot, fill, unsigned
+
+# A column is a combination of others if they leave less than this fraction of its variance.
+SINGULAR = 1e-8
+OUT = -1
+
+
+class Fit(Record):
+    count: int = 0
+    explained: float = 0.0  # bᵀ H b
+    log_det: float = 0.0  # of G_AA
+
+
+class Factor(Struct):
+    fit: Fit
+    active: Ints  # columns, by place
+    places: Ints  # by column; OUT if it is inactive
+    rows: Floats  # of G, by place
+    inverse: Floats
+    coefficients: Floats
+    variances: Floats  # d
+    covariances: Floats  # r
+    # Scratch:
+    lever: Floats
+    residual: Floats
+    block: Floats
+    block_vector: Floats
+
+    @classmethod
+    def empty(cls, width: int, capacity: int, largest_group: int) -> "Factor":
+        return cls(
+            fit=Fit(),
+            active=np.zeros(capacity, np.int64),
+            places=np.full(width, OUT),
+            rows=np.zeros((capacity, width)),
+            inverse=np.zeros((capacity, capacity)),
+            coefficients=np.zeros(capacity),
+            variances=np.ones(width),
+            covariances=np.zeros(width),
+            lever=np.zeros(capacity),
+            residual=np.zeros(width),
+            block=np.zeros((largest_group, largest_group)),
+            block_vector=np.zeros(largest_group),
+        )
+
+    def clear(self) -> None:
+        """The caller then sets each column's variance and covariance."""
+        self.fit.count, self.fit.explained, self.fit.log_det = 0, 0.0, 0.0
+        fill(self.places, OUT)
+
+    def toggle(self, column: int) -> None:
+        """Before a column enters, the caller writes its row of G at the first free place."""
+        place, k = self.places[column], self.fit.count
+        pivot, rho = self.variances[column], self.covariances[column]
+        if place == OUT:
+            self.regress(column)
+            copy(self.residual, self.rows[k])
+        else:
+            for a in range(k):
+                self.lever[a] = -self.inverse[place, a]
+            fill(self.residual, 0.0)
+        _pivot(self, pivot, rho)
+        if place == OUT:
+            self.append(column, pivot, rho)
+        else:
+            self.remove(column, place)
+            self.variances[column], self.covariances[column] = -1.0 / pivot, -rho / pivot
+        for a in range(self.fit.count):
+            self.variances[unsigned(self.active[a])] = -self.inverse[a, a]
+            self.covariances[unsigned(self.active[a])] = self.coefficients[a]
+        self.fit.explained += rho * rho / pivot
+        self.fit.log_det += math.log(abs(pivot))
+
+    def regress(self, column: int) -> None:
+        """Set `lever` to an inactive column's coefficients on the active ones."""
+        _regress(self, column)
+
+    def append(self, column: int, pivot: float, rho: float) -> None:
+        k = self.fit.count
+        for a in range(k):
+            self.inverse[a, k] = self.inverse[k, a] = -self.lever[a] / pivot
+        self.inverse[k, k], self.coefficients[k] = 1.0 / pivot, rho / pivot
+        self.active[k], self.places[column] = column, k
+        self.fit.count = k + 1
+
+    def remove(self, column: int, place: int) -> None:
+        """The last column takes the empty place."""
+        last = self.fit.count = self.fit.count - 1
+        if place != last:
+            copy(self.rows[place], self.rows[last])
+            for a in range(last):
+                self.inverse[a, place] = self.inverse[place, a] = self.inverse[last, a]
+            self.inverse[place, place] = self.inverse[last, last]
+            self.coefficients[place], self.active[place] = (
+                self.coefficients[last],
+                self.active[last],
+            )
+            self.places[self.active[place]] = place
+        self.places[column] = OUT
+
+    def rescore(self, count: int) -> None:
+        """Condition the first `count` columns on the active ones, after their rows changed."""
+        _rescore(self, count)
+
+    def score_group(self, columns: Ints) -> tuple[float, float]:
+        """What toggling several columns would explain, and add to `log_det` (-inf if singular).
+
+        For inactive columns, the caller first sets `block` to their part of G.
+        """
+        size, entering = len(columns), self.places[columns[0]] == OUT
+        for i in range(size):
+            self.block_vector[i] = self.covariances[columns[i]]
+            if entering:
+                floor = SINGULAR * self.block[i, i]
+                self.regress(columns[i])
+                for j in range(i + 1):
+                    for a in range(self.fit.count):
+                        self.block[i, j] -= self.lever[a] * self.rows[a, columns[j]]
+                if self.block[i, i] <= floor:
+                    return 0.0, -math.inf
+            else:
+                for j in range(i + 1):
+                    self.block[i, j] = self.inverse[
+                        self.places[columns[i]], self.places[columns[j]]
+                    ]
+        log_det, vector = cholesky(self.block, size, SINGULAR * entering), self.block_vector[:size]
+        solve_lower(self.block, vector)
+        return dot(vector, vector) * (1.0 if entering else -1.0), log_det
+
+
+@outline
+def _regress(factor: Factor, column: int) -> None:
+    k, lever = factor.fit.count, factor.lever
+    fill(lever[:k], 0.0)
+    for a in range(k):
+        entry, row = factor.rows[a, unsigned(column)], factor.inverse[a]
+        for b in range(k):
+            lever[b] += entry * row[b]
+
+
+@outline
+def _pivot(factor: Factor, pivot: float, rho: float) -> None:
+    """The rank-one update of everything, given `lever` and the start of `residual`."""
+    k, lever, u, scale = factor.fit.count, factor.lever, factor.residual, 1.0 / pivot
+    for a in range(0, k - 3, 4):  # Four rows a pass, so that `u` is stored a quarter as often.
+        r0, r1, r2, r3 = factor.rows[a], factor.rows[a + 1], factor.rows[a + 2], factor.rows[a + 3]
+        c0, c1, c2, c3 = lever[a], lever[a + 1], lever[a + 2], lever[a + 3]
+        for j in range(len(u)):
+            u[j] -= c0 * r0[j] + c1 * r1[j] + c2 * r2[j] + c3 * r3[j]
+    for a in range(k - k % 4, k):
+        add_scaled(u, -lever[a], factor.rows[a])
+    variances, covariances = factor.variances, factor.covariances
+    for j in range(len(u)):
+        variances[j] -= scale * u[j] * u[j]
+        covariances[j] -= scale * rho * u[j]
+    for a in range(k):
+        weight, row = scale * lever[a], factor.inverse[a]
+        factor.coefficients[a] -= weight * rho
+        for b in range(k):
+            row[b] += weight * lever[b]
+
+
+@outline
+def _rescore(factor: Factor, count: int) -> None:
+    k, u = factor.fit.count, factor.residual[:count]
+    variances, covariances = factor.variances, factor.covariances
+    for a in range(k):
+        fill(u, 0.0)
+        for b in range(a):
+            entry, other = 2.0 * factor.inverse[a, b], factor.rows[b]
+            for j in range(count):
+                u[j] += entry * other[j]
+        row, entry, coefficient = factor.rows[a], factor.inverse[a, a], factor.coefficients[a]
+        for j in range(count):
+            variances[j] -= row[j] * (u[j] + entry * row[j])
+            covariances[j] -= row[j] * coefficient
+    for a in range(k):
+        variances[factor.active[a]] = -factor.inverse[a, a]
+        covariances[factor.active[a]] = factor.coefficients[a]

@@ -1,0 +1,113 @@
+"""The Gram matrix G and the cross products b: all that scoring a model asks of the data."""
+
+from abc import ABC, abstractmethod
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dmcmc_cli.arrays import Floats, Ints, frozen
+from dmcmc_cli.compiled import Struct, outline
+from dmcmc_cli.compiled.vector import dot
+from dmcmc_cli.limits import cores
+
+# BLAS threads spin after their work, and would hold up the chains, so few products get more than one.
+_THREADED_WORK = 2e9
+_CORRELATED_ROWS = 20_000  # are enough to tell which columns are alike
+
+
+class Entries(Struct):
+    """G off its diagonal, for compiled code."""
+
+    def between(self, first: int, second: int) -> float:
+        raise NotImplementedError
+
+
+class GramSource(ABC):
+    products: Floats
+
+    @property
+    @abstractmethod
+    def diagonal(self) -> Floats: ...
+
+    @abstractmethod
+    def block(self, columns: Ints, others: Ints | None = None) -> Floats:
+        """G[others, columns]. By default the others are all the columns."""
+
+    @abstractmethod
+    def correlations(self, columns: Ints) -> Floats: ...
+
+    @abstractmethod
+    def entries(self) -> Entries: ...
+
+    @property
+    @abstractmethod
+    def entry_cost(self) -> float: ...
+
+
+class RowEntries(Entries):
+    data: Floats
+    weights: Floats
+
+    def between(self, first: int, second: int) -> float:
+        if len(self.weights):
+            return _weighted_dot(self.data[first], self.data[second], self.weights)
+        return dot(self.data[first], self.data[second])
+
+
+@outline
+def _weighted_dot(a: Floats, b: Floats, weights: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i] * weights[i]
+    return total
+
+
+@dataclass
+class RowGram(GramSource):
+    """G = X W Xᵀ + a ridge, where X is `data` with a row for each column."""
+
+    data: Floats
+    weights: Floats  # empty for the identity
+    ridge: Floats
+    products: Floats
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        if len(self.weights):
+            return np.einsum("ij,ij,j->i", self.data, self.data, self.weights) + self.ridge
+        return np.einsum("ij,ij->i", self.data, self.data) + self.ridge
+
+    def block(self, columns: Ints, others: Ints | None = None) -> Floats:
+        """A few rows of the data at a time, so that no large copy is made."""
+        (width, n), which = self.data.shape, slice(None) if others is None else others
+        others = np.arange(width)[which]
+        total, height = (
+            np.zeros((len(others), len(columns))),
+            max(2048, 2**20 // (1 + len(columns))),
+        )
+        is_large = total.size * n > _THREADED_WORK
+        with threadpool_limits(cores(), "blas") if is_large else nullcontext():
+            for start in range(0, n, height):
+                rows = slice(start, start + height)
+                weighted = self.data[columns, rows]
+                if len(self.weights):
+                    weighted *= self.weights[rows]
+                total += self.data[which, rows] @ weighted.T
+        own, at_other, at_column = np.intersect1d(others, columns, True, return_indices=True)
+        total[at_other, at_column] += self.ridge[own]
+        return total
+
+    def correlations(self, columns: Ints) -> Floats:
+        rows = self.data[columns, :: max(1, self.data.shape[1] // _CORRELATED_ROWS)]
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.corrcoef(rows)).reshape(len(columns), len(columns))
+
+    def entries(self) -> RowEntries:
+        return RowEntries(frozen(self.data), frozen(self.weights))
+
+    @property
+    def entry_cost(self) -> float:
+        return 0.1 * self.data.shape[1]

@@ -1,0 +1,191 @@
+"""Coefficients that integrate out: a normal response, under Zellner's g-prior or a mixture of them.
+
+The response is centred, and scaled to a sum of squares of 1.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.compiled import outline
+from dmcmc_cli.compiled.vector import exp, unsigned
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
+from dmcmc_cli.inference.model import ExactAnswer
+from dmcmc_cli.inference.moves import Assembly, Moves
+from dmcmc_cli.inference.observer import Observer
+from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.models.regression.selection.coefficients import Coefficients
+from dmcmc_cli.models.regression.selection.enumeration import MOST_COLUMNS, enumerate_models
+from dmcmc_cli.models.regression.selection.factor import SINGULAR
+from dmcmc_cli.models.regression.selection.gram import RowGram
+from dmcmc_cli.models.regression.selection.kernels import RedrawSubset, UpdateG
+from dmcmc_cli.models.regression.selection.marginals import G, GPrior, Shrinkage, ZellnerSiow
+from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.selection.walk import SelectionWalk
+from dmcmc_cli.models.regression.selection.workspace import Workspace
+from dmcmc_cli.models.regression.settings import GPriorSettings
+
+_LOG_G = np.linspace(-6.0, 50.0, 1121)
+
+
+class RaoBlackwellObserver(Observer):
+    """Each predictor's chance given the rest, and each coefficient's moments given the model."""
+
+    def observe(self, state: SelectionWalk, out: Floats) -> None:
+        out[0] = state.sums.size
+
+    def snapshot(self, state: SelectionWalk, out: Array) -> None:
+        state.pack(out)
+
+    def add_features(self, state: SelectionWalk, out: Floats, weight: float) -> None:
+        self.add_chances(state, out, weight)
+        factor, prior, n = state.factor, state.marginal, len(state.gram.diagonal)
+        means, squares = out[len(state.x) :], out[len(state.x) + n :]
+        s = prior.shrinkage.factor
+        noise = prior.unexplained(factor.fit.explained, state.continuous.g[0]) / (prior.dof - 2.0)
+        for a in range(factor.fit.count):
+            column, mean = state.working.columns[factor.active[a]], s * factor.coefficients[a]
+            means[column] += weight * mean
+            squares[column] += weight * (mean * mean + s * noise * factor.inverse[a, a])
+
+    @outline
+    def add_chances(self, walk: SelectionWalk, out: Floats, weight: float) -> None:
+        chances, signs = walk.scratch, walk.working.signs
+        walk.log_ratios(chances)
+        for slot in range(len(chances)):
+            odds = exp(min(chances[slot], 700.0))
+            chances[slot] = weight * (odds if signs[slot] > 0.0 else 1.0) / (1.0 + odds)
+        for slot in range(len(chances)):
+            out[unsigned(walk.working.predictors[slot])] += chances[slot]
+
+
+class IntegratedCoefficients(Coefficients):
+    features = "conditional means"
+    most_enumerable = 2**25
+
+    def __init__(self, space: Space, prior: GPriorSettings) -> None:
+        self.space, self.n, design = space, space.n_rows, space.design
+        y, self.dof = design.response.values, self.n - design.has_intercept
+        if self.dof < 3 or np.ptp(y) == 0:
+            raise InputError("target.response: it must vary, over at least 4 rows. Give more data.")
+        centre = float(y.mean()) * design.has_intercept
+        scale = float(np.linalg.norm(y - centre))
+        self.y, self.units = (y - centre) / scale, design.units_with_response(centre, scale)
+        self.gram = RowGram(
+            design.matrix, np.zeros(0), np.zeros(space.n_columns), design.matrix @ self.y
+        )
+        self.mixes_g = prior.g == "zellner_siow"
+        self.g = float(self.n if self.mixes_g else prior.g or self.n)
+        self.cost_of_a_model = 2.0 * space.n_columns + 300 * self.mixes_g + 30
+        if space.n_columns > MOST_COLUMNS:
+            self.cost_of_a_model = np.inf
+        if not self.is_possible(np.zeros(space.n_predictors, np.int8)):
+            raise InputError(
+                "target.always: these predictors are collinear, or too many. Drop one."
+            )
+
+    def _prior(self) -> GPrior:
+        parts = float(self.dof), Shrinkage()
+        prior = ZellnerSiow(*parts, float(self.n)) if self.mixes_g else GPrior(*parts)
+        prior.set_g(self.g)
+        return prior
+
+    def is_possible(self, x: Array) -> bool:
+        columns = self.space.columns_in(x)
+        return len(columns) <= self.dof and _is_regular(self.gram.block(columns, columns))
+
+    def log_evidence(self, x: Array) -> float:
+        columns = self.space.design.matrix[self.space.columns_in(x)].T
+        residuals = self.y - columns @ np.linalg.lstsq(columns, self.y)[0]
+        by_g = self._log_joint_with_g(np.array([residuals @ residuals]), columns.shape[1])
+        return float(np.logaddexp.reduce(by_g[0]))
+
+    @property
+    def _g_values(self) -> Floats:
+        return np.exp(_LOG_G) if self.mixes_g else np.array([self.g])
+
+    def _log_joint_with_g(self, unexplained: Floats, k: int) -> Floats:
+        """For each 1 - R² and each of `_g_values`: its log prior mass plus the log Bayes factor."""
+        g = self._g_values
+        logs = 0.5 * ((self.dof - k) * np.log1p(g) - self.dof * np.log1p(np.outer(unexplained, g)))
+        if self.mixes_g:
+            log_density = 0.5 * (np.log(self.n / (2 * np.pi * g)) - self.n / g)
+            logs += log_density + np.log(_LOG_G[1] - _LOG_G[0])
+        return logs
+
+    def first_tuning(self) -> tuple[Floats, Tuning]:
+        return np.abs(self.gram.products), {}
+
+    def moves(self, tuning: Tuning) -> Moves:
+        space = self.space
+        shared = Workspace(space, tuning, self.gram, np.zeros(space.n_columns), self.dof)
+        costs = shared.costs()
+        if self.mixes_g:
+            costs = costs._replace(auxiliary=costs.auxiliary + 150 + costs.changed / 2, observe=200)
+
+        def new_walk(x: Array) -> SelectionWalk:
+            return shared.walk(x, G.of(g=self.g), self._prior())
+
+        def compose(chain: Assembly) -> Kernel:
+            beside = [UpdateG()] * self.mixes_g + [shared.leaps(), RedrawSubset.new()]
+            return InTurn(
+                shared.sampler_on(chain.state, chain.sampler), Every.of(chain.stride, *beside)
+            )
+
+        is_whole = shared.layout.n_subset == 0 and space.n_columns <= self.dof
+        reaches_all = is_whole and _is_regular(shared.gram.cross[shared.layout.columns])
+        reference = 0.0 if reaches_all else None
+        return shared.moves(
+            new_walk, new_state=new_walk, costs=costs, compose=compose, log_reference_mass=reference
+        )
+
+    def observer(self, state: Any) -> Observer:
+        return RaoBlackwellObserver()
+
+    def solve(self) -> ExactAnswer:
+        return enumerate_models(self.space, self.gram, self._prior)
+
+    def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
+        """Exact draws given each model, made for all the models of one size at once."""
+        models = [self.space.columns_in(x) for x in self.space.bits(snapshots)]
+        used, sizes = np.unique(np.concatenate(models)), np.array(list(map(len, models)))
+        gram, parts, noise = self.gram.block(used, used), [], np.zeros(len(models))
+        for k in np.unique(sizes):
+            for draws in np.array_split(np.flatnonzero(sizes == k), 1 + k * k // 2000):
+                columns = np.array([models[i] for i in draws], int).reshape(len(draws), k)
+                at = np.searchsorted(used, columns)
+                slopes, noise[draws] = self._draw(gram[at[..., None], at[:, None]], columns, rng)
+                if (intercept := self.units.intercept) is not None:
+                    level = noise[draws] * rng.normal(size=len(draws)) / self.n**0.5
+                    parts.append((draws, np.full(len(draws), intercept), level))
+                elif k == 0:  # An empty model needs a row too, for its residual sd.
+                    parts.append((draws, 0 * draws, 0.0 * draws))
+                parts.append((np.repeat(draws, k), columns.ravel(), slopes.ravel()))
+        table = self.units.long_table(*map(np.concatenate, zip(*parts)))
+        return table.assign(residual_sd=noise[table["draw"]] * self.units.per_unit[-1])
+
+    def _draw(
+        self, grams: Floats, columns: Ints, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Slopes and the residual sd."""
+        roots = np.linalg.cholesky(grams)
+        whitened = np.linalg.solve(roots, self.gram.products[columns][..., None])[..., 0]
+        r2 = np.minimum((whitened**2).sum(axis=1), 1.0)
+        logs = self._log_joint_with_g(1 - r2, columns.shape[1])
+        g = self._g_values[(logs + rng.gumbel(size=logs.shape)).argmax(axis=1)]
+        s = g / (1 + g)
+        sd = np.sqrt((1 - s * r2) / rng.chisquare(self.dof, len(g)))
+        noise = (np.sqrt(s) * sd)[:, None] * rng.normal(size=columns.shape)
+        whitened = s[:, None] * whitened + noise
+        slopes = np.linalg.solve(roots.transpose(0, 2, 1), whitened[..., None])[..., 0]
+        return slopes, sd
+
+
+def _is_regular(gram: Floats) -> bool:
+    try:
+        return bool((np.diag(np.linalg.cholesky(gram)) ** 2 > SINGULAR * np.diag(gram)).all())
+    except np.linalg.LinAlgError:
+        return False

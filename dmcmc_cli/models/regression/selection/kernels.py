@@ -1,0 +1,132 @@
+"""The kernels that run beside a selection's sampler."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Ints
+from dmcmc_cli.compiled import Record, outline
+from dmcmc_cli.compiled.random import Variates
+from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.kernels.kernel import Kernel
+from dmcmc_cli.inference.walk import BitWalk
+from dmcmc_cli.models.regression.selection.walk import NO_SLOT, SelectionWalk
+
+G_STEPS = 2
+G_WIDTH = 3.5  # of a step in log g, in sds of its posterior, which are about 1 / √size
+MOST_G = 1e100
+
+
+class UpdateG(Kernel):
+    """Random-walk Metropolis on log g, under the Zellner–Siow prior."""
+
+    def step(self, state: Any, rng: Variates) -> bool:
+        prior, fit, beta, g = state.marginal, state.factor.fit, state.now.beta, state.continuous.g
+        for _ in range(G_STEPS):
+            step = G_WIDTH / math.sqrt(1.0 + beta * fit.count) * rng.normal()
+            old, new = g[0], g[0] * math.exp(step)
+            gain = prior.log_bayes_factor(fit.explained, fit.count, new)
+            gain -= prior.log_bayes_factor(fit.explained, fit.count, old)
+            log_ratio = beta * gain + prior.log_prior(step, new) - prior.log_prior(0.0, old)
+            if new < MOST_G and rng.accepts(log_ratio):
+                g[0] = new
+        state.follow_fit()
+        return True
+
+
+class Redraws(Record):
+    redraws: int = 0
+
+
+class RedrawSubset(Kernel):
+    """A Gibbs draw of the subset: its predictors that are not in the model make way for others."""
+
+    count: Redraws
+
+    @classmethod
+    def new(cls) -> "RedrawSubset":
+        return cls(Redraws())
+
+    def step(self, state: SelectionWalk, rng: Variates) -> bool:
+        if state.gram.n_subset == 0:
+            return False
+        redraw_subset(state, rng)
+        self.count.redraws += 1
+        return True
+
+    def prepare(self, state: SelectionWalk, rng: Variates) -> None:
+        """The subset was drawn for another model."""
+        self.step(state, rng)
+
+
+@outline
+def redraw_subset(walk: SelectionWalk, rng: Variates) -> None:
+    working, factor, tail, n_subset = (
+        walk.working,
+        walk.factor,
+        walk.predictors.tail,
+        walk.gram.n_subset,
+    )
+    for slot in range(n_subset):
+        if not walk.is_on(slot):
+            working.slots[working.predictors[slot]] = NO_SLOT
+    for slot in range(n_subset):
+        if not walk.is_on(slot):
+            predictor = tail[rng.below(len(tail))]
+            while working.slots[predictor] != NO_SLOT:
+                predictor = tail[rng.below(len(tail))]
+            walk.assign(slot, predictor)
+    for a in range(factor.fit.count):
+        for slot in range(n_subset):
+            factor.rows[a, slot] = walk.gram.entry(working.columns, factor.active[a], slot)
+    walk.unconditioned(n_subset)
+    factor.rescore(n_subset)
+
+
+class Leaps(Kernel):
+    """Metropolis moves between modes. Each flips a fixed set of core predictors, so it undoes itself."""
+
+    sets: Graph
+    path: Ints  # scratch
+
+    @classmethod
+    def of(cls, masks: Array) -> "Leaps":
+        """A row for each leap, and a column for each predictor."""
+        leaps, predictors = np.nonzero(masks)
+        sets = Graph.of_sorted_edges(leaps, predictors, len(masks))
+        return cls(sets, np.zeros(masks.sum(axis=1).max(initial=0), np.int64))
+
+    def is_reversible(self) -> bool:
+        return True
+
+    @outline
+    def step(self, walk: SelectionWalk, rng: Variates) -> bool:
+        if len(self.path) == 0:
+            return False
+        length, done, log_ratio = self.lay_path(walk, walk.working.slots, rng), 0, 0.0
+        for slot in self.path[:length]:
+            log_ratio += walk.log_ratio(slot)
+            if log_ratio == -math.inf:
+                break
+            walk.apply(slot)
+            done += 1
+        if done == length and rng.accepts(log_ratio):
+            return True
+        for back in range(done - 1, -1, -1):
+            walk.apply(self.path[back])
+        return False
+
+    def lay_path(self, walk: BitWalk, slots: Ints, rng: Variates) -> int:
+        """Removals come first, so that no model on the way is singular unless the last is."""
+        leap = rng.below(len(self.sets.starts) - 1)
+        front, back = 0, self.sets.degree(leap)
+        for member in self.sets.edges(leap):
+            slot = slots[self.sets.others[member]]
+            if walk.is_on(slot):
+                self.path[front] = slot
+                front += 1
+            else:
+                back -= 1
+                self.path[back] = slot
+        return self.sets.degree(leap)

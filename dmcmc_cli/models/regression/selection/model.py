@@ -1,0 +1,129 @@
+"""The selection model, for any family.
+
+Its features are the predictors' bits, then each column's coefficient, then that squared.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.inference.model import ExactAnswer, Model, Report
+from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.observer import Estimates, Observer, Readings
+from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.inference.settings import NeighborhoodSettings
+from dmcmc_cli.models.box import whole_numbers
+from dmcmc_cli.models.regression.design import read_design
+from dmcmc_cli.models.regression.selection import tables
+from dmcmc_cli.models.regression.selection.coefficients import Coefficients
+from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.selection.working_set import core_including, first_core
+from dmcmc_cli.models.regression.settings import GPriorSettings
+
+SAMPLED_MODELS = 8192  # that a chain keeps
+MOST_STARTING = 5  # predictors. From many, a chain can stay long among saturated models.
+
+
+class Selection(Model):
+    def __init__(self, settings: Any, neighborhood: NeighborhoodSettings) -> None:
+        design = read_design(settings, selecting=True)
+        self.space = space = Space(design, settings.prior, trades=neighborhood.kind == "flip_swap")
+        self.coefficients = _coefficients(space, settings.prior)
+        self.variables, self.notes = space.names, design.notes
+        self.most_enumerable = self.coefficients.most_enumerable
+        self.readings = Readings(
+            blank_snapshot=space.blank_snapshot,
+            n_features=space.n_predictors + 2 * space.n_columns,
+            observables=("size",),
+            n_probabilities=space.n_predictors,
+            features=self.coefficients.features,
+            sample_size=SAMPLED_MODELS,
+        )
+        expected = space.prior.inclusion.sum()
+        prior = (
+            f"{space.n_predictors:,} predictors to select from, {expected:.3g} expected a priori"
+        )
+        self.description = [*design.describe(), prior]
+
+    def _is_possible(self, x: Array) -> bool:
+        return self.space.prior.log_probability(x) > -math.inf and self.coefficients.is_possible(x)
+
+    def log_target(self, x: Array) -> float:
+        if not self._is_possible(x):
+            return -math.inf
+        return self.space.prior.log_probability(x) + self.coefficients.log_evidence(x)
+
+    def dispersed_start(self, rng: np.random.Generator) -> Array:
+        x = np.zeros(self.space.n_predictors, np.int8)
+        for predictor in rng.integers(len(x), size=rng.integers(MOST_STARTING + 1)):
+            before, x[predictor] = x[predictor], 1
+            x[predictor] = 1 if self._is_possible(x) else before
+        return x
+
+    def given_start(self, initial: Any) -> Array:
+        x = whole_numbers(initial, self.space.n_predictors)
+        if not np.isin(x, (0, 1)).all() or not self._is_possible(x):
+            raise InputError(
+                "run.initial: it must be a 0 or a 1 for each predictor, and a model that is "
+                "neither singular nor larger than max_size."
+            )
+        return x.astype(np.int8)
+
+    def first_tuning(self, starts: Sequence[Array]) -> Tuning:
+        promise, tuning = self.coefficients.first_tuning()
+        tuning |= first_core(self.space, promise[self.space.firsts])
+        if len(starts):
+            tuning |= core_including(self.space, tuning, np.flatnonzero(np.any(starts, axis=0)))
+        return tuning | {"leaps": np.zeros((0, self.space.n_predictors), bool)}
+
+    def moves(self, tuning: Tuning) -> Moves:
+        return self.coefficients.moves(tuning)
+
+    def observer(self, state: Any) -> Observer:
+        return self.coefficients.observer(state)
+
+    def columns(self, snapshots: Array) -> Array:
+        return self.space.bits(snapshots)
+
+    def report(self, estimates: Estimates) -> Report:
+        space, coefficients = self.space, self.coefficients
+
+        def draws() -> Any:
+            rng = np.random.default_rng(0)
+            return coefficients.draws(tables.resampled(estimates, rng), rng)
+
+        made = {
+            "inclusion": tables.inclusion(space, coefficients.units, estimates),
+            "models": lambda: tables.models(space, estimates),
+            "credible_sets": lambda: tables.credible_sets(space, coefficients.gram, estimates),
+            "coefficient_draws": draws,
+            "terms": lambda: space.design.terms_table(coefficients.units),
+        }
+        return Report(made, "inclusion")
+
+    def log_n_states(self, most: float) -> float:
+        return self.space.prior.log_n_models
+
+    def states(self) -> Iterator[Array]:
+        return self.space.models()
+
+    def solve(self) -> ExactAnswer:
+        return self.coefficients.solve()
+
+    def cost_of_a_state(self) -> float:
+        return self.coefficients.cost_of_a_model
+
+
+def _coefficients(space: Space, prior: Any) -> Coefficients:
+    """Each is imported only if it is needed, since one of them waits for scipy."""
+    if isinstance(prior, GPriorSettings):
+        from dmcmc_cli.models.regression.selection.integrated import IntegratedCoefficients
+
+        return IntegratedCoefficients(space, prior)
+    from dmcmc_cli.models.regression.selection.sampled import SampledCoefficients
+
+    return SampledCoefficients(space, prior)

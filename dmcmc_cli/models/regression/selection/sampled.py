@@ -1,0 +1,149 @@
+"""Coefficients that are sampled: any exponential family, with independent normal priors."""
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats, frozen
+from dmcmc_cli.diagnostics.estimates import Averages
+from dmcmc_cli.inference.kernels.kernel import Corrected, Every, InTurn, Kernel, Through
+from dmcmc_cli.inference.model import ExactAnswer
+from dmcmc_cli.inference.moves import Assembly, Moves
+from dmcmc_cli.inference.observer import Estimates, Observer
+from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.inference.state import Continuous
+from dmcmc_cli.inference.variational.importance import Sample, importance_sample
+from dmcmc_cli.inference.variational.natural import fit_natural
+from dmcmc_cli.models.regression.posterior import (
+    RegressionPosterior,
+    coefficient_priors,
+    likelihood_of,
+)
+from dmcmc_cli.models.regression.selection.coefficients import Coefficients
+from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
+from dmcmc_cli.models.regression.selection.exact_state import (
+    ExactObserver,
+    ExactState,
+    Excess,
+    compiled_family,
+    unpacked,
+)
+from dmcmc_cli.models.regression.selection.gram import RowGram
+from dmcmc_cli.models.regression.selection.kernels import RedrawSubset
+from dmcmc_cli.models.regression.selection.marginals import NormalMarginal
+from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.selection.surrogate import (
+    TuneSurrogate,
+    first_surrogate,
+    surrogate_gram,
+)
+from dmcmc_cli.models.regression.selection.walk import SelectionWalk
+from dmcmc_cli.models.regression.selection.workspace import Workspace
+from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NormalPriors
+
+MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
+MOST_JUMPS = 100  # for each column between tests. By then the model is independent already.
+
+
+class SampledCoefficients(Coefficients):
+    features = "values"
+    most_enumerable = 2**13
+
+    def __init__(self, space: Space, prior: NormalPriors) -> None:
+        self.space, design = space, space.design
+        self.whole = RegressionPosterior(likelihood_of(design), *coefficient_priors(design, prior))
+        self.units, self.cost_of_a_model = design.units(), 1e7 + 1e4 * space.n_rows
+        self.gram = RowGram(design.matrix, np.zeros(0), *np.zeros((2, space.n_columns)))
+
+    def first_tuning(self) -> tuple[Floats, Tuning]:
+        promise, surrogate = first_surrogate(self.space, self.whole)
+        return promise, surrogate | {"pcn_step": np.array(1.0), "refits": np.array(0)}
+
+    def moves(self, tuning: Tuning) -> Moves:
+        space, data, pcn_step = self.space, self.whole.likelihood, float(tuning["pcn_step"])
+        gram = surrogate_gram(self.whole, tuning)
+        shared = Workspace(space, tuning, gram, self.whole.log_prior_at_zero, space.n_columns)
+        excess = Excess(
+            family=compiled_family(type(data.family)),
+            data=frozen(data.matrix),
+            linear=frozen(data.values - tuning["slopes"]),
+            curvatures=frozen(tuning["curvatures"]),
+            sizes=frozen(data.sizes),
+            constant=data.constant,
+        )
+
+        def new_walk(x: Array) -> SelectionWalk:
+            return shared.walk(x, Continuous.of(), NormalMarginal())
+
+        def compose(chain: Assembly) -> Kernel:
+            walk = chain.state.surrogate
+            correction = CoefficientCorrection.of(chain.state, pcn_step, is_new=chain.is_new)
+            sampler = Through(walk, shared.sampler_on(walk, chain.sampler))
+            leaps = Corrected.of(Through(walk, shared.leaps()), correction)
+            beside = Every.of(chain.stride, leaps, Through(walk, RedrawSubset.new()))
+            return InTurn(Corrected.of(sampler, correction), beside)
+
+        costs, k = shared.costs(), shared.usual_columns
+        test = space.n_rows * (2 + 0.2 * k) + 30 * k + k**3 / 3
+        costs = costs._replace(
+            auxiliary=costs.auxiliary + test + costs.changed,
+            auxiliary_share=min(
+                MOVES_A_TEST * pcn_step, MOST_JUMPS * k * (costs.apply + costs.changed) / test
+            ),
+            restore=costs.restore + test,
+            features=3 * k,
+            stretch=test,
+        )
+        return shared.moves(
+            new_walk,
+            new_state=lambda x: ExactState.around(new_walk(x), excess, space.blank_snapshot),
+            costs=costs,
+            compose=compose,
+            stages=[TuneSurrogate(space, data)],
+            log_reference_mass=None if shared.layout.n_subset else 0.0,
+        )
+
+    def observer(self, state: ExactState) -> Observer:
+        return ExactObserver(len(state.columns))
+
+    def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
+        return self.units.long_table(*unpacked(self.space, snapshots))
+
+    # A model's evidence has no closed form. These take it from importance sampling.
+
+    def _sample_of(self, x: Array, rng: np.random.Generator) -> Sample:
+        posterior = self.whole.of_columns(np.sort(self.space.columns_in(x)))
+        return importance_sample(posterior, fit_natural(posterior).q, rng, least_draws=1000)
+
+    def log_evidence(self, x: Array) -> float:
+        return self._sample_of(x, np.random.default_rng(0)).log_evidence
+
+    def solve(self) -> ExactAnswer:
+        space = self.space
+        models, rng = np.concatenate(list(space.models())), np.random.default_rng(0)
+        logs, errors = np.zeros((2, len(models)))
+        moments = np.zeros((len(models), 2, space.n_columns))
+        each = max(4, COEFFICIENT_DRAWS // len(models))
+        coefficients = np.zeros((len(models), each, space.n_columns), np.float32)
+        for i, x in enumerate(models):
+            sample, columns = self._sample_of(x, rng), np.sort(space.columns_in(x))
+            logs[i], errors[i] = sample.log_evidence + space.prior.log_probability(x), sample.mcse
+            moments[i][:, columns] = [sample.weights @ sample.points**power for power in (1, 2)]
+            coefficients[i, :, : len(columns)] = sample.resampled(each, rng)
+        log_evidence = np.logaddexp.reduce(logs)
+        weights = np.exp(logs - log_evidence)
+        features = np.hstack([models, moments.reshape(len(models), -1)])
+        mean = weights @ features
+        mcse = np.sqrt((weights * errors) ** 2 @ (features - mean) ** 2)
+        packed = np.zeros((len(models), len(space.blank_snapshot)), np.uint8)
+        packed[:, : -(-space.n_predictors // 8)] = np.packbits(models, axis=1)
+        extras = coefficients.reshape(-1, space.n_columns).view(np.uint8)
+        snapshots = np.hstack([np.repeat(packed, each, axis=0), extras])
+        averages = Averages(mean[None], lambda: mcse)
+        estimates = Estimates(averages, snapshots, np.repeat(weights / each, each))
+        readings = np.column_stack([logs, models.sum(axis=1)])
+        means = weights @ readings
+        variance = weights @ (readings - means) ** 2
+        best, error = logs.argmax(), float(np.linalg.norm(weights * errors))
+        return ExactAnswer(
+            log_evidence, means, variance, estimates, packed[best], logs[best], error
+        )

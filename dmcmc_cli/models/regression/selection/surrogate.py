@@ -1,0 +1,130 @@
+"""Fitting the Gaussian that stands in for each row's likelihood.
+
+Its two parameters match the likelihood's slope and curvature, averaged over what is known of the
+row's linear predictor.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.compiled.saving import parts
+from dmcmc_cli.inference.plan import Epoch, Plan, Tuning
+from dmcmc_cli.inference.variational.natural import laplace
+from dmcmc_cli.models.regression.likelihood import Likelihood
+from dmcmc_cli.models.regression.posterior import RegressionPosterior
+from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
+from dmcmc_cli.models.regression.selection.exact_state import unpacked
+from dmcmc_cli.models.regression.selection.gram import RowGram
+from dmcmc_cli.models.regression.selection.space import Space
+
+CANDIDATES, MOST_ROUNDS = 64, 20  # of forward selection
+# Below the first rate of passed tests the surrogate is refitted; below the second, after that, the
+# coefficients' steps are made smaller.
+GOOD_RATE, POOR_RATE = 0.65, 0.25
+LEAST_TESTS_A_CHAIN = 50  # to judge that rate by
+MOST_REFITS, REFIT_DRAWS = 3, 200
+LEAST_PCN_STEP = 1 / 8
+_BLOCK = 2**14
+
+
+def matched(likelihood: Likelihood, mean: Floats, root: Floats) -> Tuning:
+    """For coefficients of `likelihood`'s columns with this mean, and covariance root rootᵀ."""
+    slopes, curvatures = np.zeros((2, len(likelihood.sizes)))
+    for start in range(0, len(slopes), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        eta, _, slope, curvatures[rows] = likelihood.by_row(rows, mean, root)
+        slopes[rows] = slope + curvatures[rows] * eta  # at η = 0
+    return {"slopes": slopes, "curvatures": curvatures}
+
+
+def surrogate_gram(whole: RegressionPosterior, surrogate: Tuning) -> RowGram:
+    data = whole.likelihood.matrix
+    products = data @ surrogate["slopes"] + whole.precision * whole.prior_mean
+    return RowGram(data, surrogate["curvatures"], whole.precision, products)
+
+
+def first_surrogate(space: Space, whole: RegressionPosterior) -> tuple[Floats, Tuning]:
+    """How promising each column looks, and the surrogate, at a model from forward selection."""
+    chosen, promise = space.always_columns, np.zeros(space.n_columns)
+    for _ in range(MOST_ROUNDS):
+        posterior = whole.of_columns(chosen)
+        fit = laplace(posterior)
+        surrogate = matched(posterior.likelihood, fit.mean, fit.root)
+        gram, eta = surrogate_gram(whole, surrogate), fit.mean @ posterior.likelihood.matrix
+        scores = (gram.products - gram.data @ (gram.weights * eta)) ** 2 / gram.diagonal
+        scores[chosen] = np.inf
+        promise = np.maximum(promise, scores)
+        pool = np.argsort(-scores, kind="stable")[: len(chosen) + CANDIDATES]
+        added = _forward(space, whole, gram, pool, len(chosen))
+        if not len(added):
+            break
+        chosen = np.append(chosen, added)
+    return promise, surrogate
+
+
+def _forward(
+    space: Space, whole: RegressionPosterior, gram: RowGram, pool: Ints, known: int
+) -> Ints:
+    """The columns of `pool`, past the `known` first, that raise the surrogate's posterior in turn."""
+    odds = np.zeros(space.n_columns)
+    odds[~np.isin(np.arange(len(odds)), space.always_columns)] = np.repeat(
+        space.prior.log_odds, space.widths
+    )
+    block, products, by_size = gram.block(pool, pool), gram.products[pool], space.prior.by_size
+    chosen = list(range(known))
+    while len(chosen) < len(pool):
+        levers = np.linalg.solve(block[np.ix_(chosen, chosen)], block[chosen])
+        variances = np.maximum(
+            block.diagonal() - (block[chosen] * levers).sum(axis=0), gram.ridge[pool]
+        )
+        gains = 0.5 * ((products - products[chosen] @ levers) ** 2 / variances - np.log(variances))
+        gains += whole.log_prior_at_zero[pool] + odds[pool]
+        gains[chosen] = -np.inf
+        size = min(len(chosen) - len(space.always_columns), space.n_predictors - 1)
+        if by_size[size + 1] == -np.inf or gains.max() + by_size[size + 1] < by_size[size]:
+            break
+        chosen.append(int(gains.argmax()))
+    return pool[chosen[known:]]
+
+
+@dataclass(frozen=True)
+class TuneSurrogate:
+    """The stage that refits the surrogate to the chains' coefficients, and shortens their steps."""
+
+    space: Space
+    likelihood: Likelihood
+
+    def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
+        tests = [c.tests for kernel in epoch.kernels for c in parts(kernel, CoefficientCorrection)]
+        made, refits, step = (
+            sum(t.made for t in tests),
+            plan.tuning["refits"],
+            plan.tuning["pcn_step"],
+        )
+        if made < LEAST_TESTS_A_CHAIN * len(tests):
+            return plan
+        rate = sum(t.passed for t in tests) / made
+        plan = plan.saying(
+            "surrogate",
+            f"Proposed models from a Gaussian surrogate, of which the exact likelihood accepted "
+            f"{rate:.0%}. The coefficients' pCN step size is {step:.2g}.",
+        )
+        if rate < GOOD_RATE and refits < MOST_REFITS:
+            plan = plan.retuned(**self._refitted(epoch), refits=refits + 1)
+        if rate < POOR_RATE and refits > 0 and step > 1.01 * LEAST_PCN_STEP:
+            plan = plan.retuned(pcn_step=step / math.sqrt(2))
+        return plan
+
+    def _refitted(self, epoch: Epoch) -> Tuning:
+        snapshots = epoch.estimates.snapshots
+        snapshots = snapshots[:: max(1, len(snapshots) // REFIT_DRAWS)]
+        draws, columns, values = unpacked(self.space, snapshots)
+        used, places = np.unique(columns, return_inverse=True)
+        dense = np.zeros((len(used), len(snapshots)))
+        dense[places, draws] = values
+        mean = dense.mean(axis=1)
+        root = (dense - mean[:, None]) / len(snapshots) ** 0.5
+        return matched(self.likelihood.of_columns(used), mean, root)

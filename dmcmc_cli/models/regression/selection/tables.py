@@ -1,0 +1,127 @@
+"""The tables of variable selection."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.inference.observer import Estimates
+from dmcmc_cli.models.regression.selection.gram import GramSource
+from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS
+from dmcmc_cli.models.regression.units import Units
+
+MOST_MODELS = 1000
+COVERAGE, LEAST_CORRELATION = 0.95, 0.5
+_SET_COLUMNS: dict[str, Any] = {"set": int, "variable": "str"}
+_SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr"], float)
+
+
+def inclusion(space: Space, units: Units, estimates: Estimates) -> pd.DataFrame:
+    """A row for each column. The indicators of one predictor share its probability."""
+    design, p, features = space.design, space.n_predictors, estimates.features
+
+    def by_column(values: Floats, if_always: float) -> Floats:
+        by_term = np.full(len(design.always), if_always)
+        by_term[~design.always] = values
+        return np.repeat(by_term, design.encoder.widths)
+
+    mean, square = np.split(features.mean[p:], 2)
+    per_unit = units.per_unit[: len(mean)]
+    table = pd.DataFrame(
+        {
+            "variable": design.encoder.variables,
+            "probability": by_column(np.minimum(features.mean[:p], 1.0), 1.0),
+            "mcse": by_column(features.mcse[:p], 0.0),
+            "prior": by_column(space.prior.inclusion, 1.0),
+            "coef_mean": mean * per_unit,
+            "coef_sd": np.sqrt(np.maximum(square - mean**2, 0.0)) * per_unit,
+        }
+    )
+    return table.iloc[int(design.has_intercept_term) :].reset_index(drop=True)
+
+
+def distinct_models(space: Space, snapshots: Array, weights: Floats) -> tuple[Array, Floats]:
+    """Packed models and their total weights, the heaviest first."""
+    packed = np.ascontiguousarray(snapshots[:, : len(space.blank_snapshot)])
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    order = np.argsort(-totals, kind="stable")
+    return packed[firsts[order]], totals[order]
+
+
+def models(space: Space, estimates: Estimates) -> pd.DataFrame:
+    sample = estimates.leaders or (estimates.snapshots, estimates.weights)
+    packed, probabilities = distinct_models(space, *sample)
+    bits, names = space.bits(packed[:MOST_MODELS]), np.array(space.names, object)
+    return pd.DataFrame(
+        {
+            "predictors": pd.array([", ".join(names[row > 0]) for row in bits], dtype="str"),
+            "size": bits.sum(axis=1, dtype=int),
+            "probability": probabilities[:MOST_MODELS],
+        }
+    )
+
+
+def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.DataFrame:
+    """Disjoint sets of correlated predictors, of which at least one is in with 95% probability.
+
+    A predictor that is itself 95% likely is a set of one.
+    """
+    chances = estimates.features.mean[: space.n_predictors]
+    pool = np.argsort(-chances, kind="stable")[: min(2000, int((chances > 1e-3).sum()))]
+    is_in = (estimates.snapshots[:, pool >> 3] & (128 >> (pool & 7)).astype(np.uint8)).T > 0
+    finder = _SetFinder(is_in, estimates.weights, _correlations(space, gram, pool))
+    rows, count = [], 0
+    for seed in range(int((chances[pool] > 0.01).sum())):
+        chance = chances[pool[seed]]
+        members, coverage = ([seed], chance) if chance >= COVERAGE else finder.grow(seed)
+        if coverage >= COVERAGE and finder.free[seed]:
+            finder.free[members], count = False, count + 1
+            purity = finder.correlations[np.ix_(members, members)].min()
+            found = sorted(pool[members], key=lambda i: -chances[i])
+            rows += [(count, space.names[i], chances[i], coverage, purity) for i in found]
+    table = pd.DataFrame(rows, columns=list(_SET_COLUMNS))
+    return table.astype(_SET_COLUMNS)
+
+
+def _correlations(space: Space, gram: GramSource, pool: Ints) -> Floats:
+    """Absolute. A categorical predictor is taken as like no other."""
+    matrix = np.abs(gram.correlations(space.firsts[pool]))
+    is_single = space.widths[pool] == 1
+    matrix *= np.outer(is_single, is_single)
+    np.fill_diagonal(matrix, 1.0)
+    return matrix
+
+
+class _SetFinder:
+    def __init__(self, is_in: Array, weights: Floats, correlations: Floats) -> None:
+        self.is_in, self.weights, self.correlations = is_in, weights / weights.sum(), correlations
+        self.shares = np.array([self.weights[row].sum() for row in is_in])
+        self.free = np.ones(len(is_in), bool)
+
+    def grow(self, seed: int) -> tuple[list[int], float]:
+        """Add whichever predictor covers most of what is left, with its exact copies."""
+        members: list[int] = []
+        allowed, uncovered, pick = self.free.copy(), self.weights.copy(), seed
+        while allowed[pick]:
+            copies = np.flatnonzero(allowed & (self.correlations[pick] > 1 - 1e-9))
+            members += copies.tolist()
+            uncovered[self.is_in[copies].any(axis=0)] = 0.0
+            allowed &= self.correlations[pick] >= LEAST_CORRELATION
+            allowed[copies] = False
+            coverage = 1.0 - uncovered.sum()
+            if coverage >= COVERAGE or coverage + self.shares[allowed].sum() < COVERAGE:
+                return members, float(coverage)
+            candidates, left = np.flatnonzero(allowed), np.flatnonzero(uncovered)
+            pick = candidates[np.argmax(self.is_in[np.ix_(candidates, left)] @ uncovered[left])]
+        return members, 0.0
+
+
+def resampled(estimates: Estimates, rng: np.random.Generator) -> Array:
+    """Snapshots of equal weight, by systematic resampling."""
+    cumulative = np.cumsum(estimates.weights)
+    points = (np.arange(COEFFICIENT_DRAWS) + rng.random()) / COEFFICIENT_DRAWS * cumulative[-1]
+    return estimates.snapshots[np.searchsorted(cumulative, points)]

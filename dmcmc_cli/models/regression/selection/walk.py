@@ -1,0 +1,268 @@
+"""The walk over models. Move j adds or removes the predictor in slot j.
+
+On wide data (see `working_set`), the chain runs on pairs of a model and a subset. Given the model,
+the subset is uniform among those that hold its t tail predictors, so the model's own marginal is
+untouched. Given the subset, that makes adding one of them (tail - t) / (subset - t) times likelier.
+It is the scheme of Jankowiak (2023), for any sampler.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.compiled import Record, Struct, outline
+from dmcmc_cli.compiled.vector import copy, fill, log, signed, unsigned
+from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.walk import BitWalk
+from dmcmc_cli.models.regression.selection.factor import SINGULAR, Factor
+from dmcmc_cli.models.regression.selection.gram import Entries
+
+NO_SLOT = -1
+# Rounding error builds up with each update, and at once after a nearly singular one.
+MOST_UPDATES, SHAKY = 8192, 1e-4
+
+
+class WorkingGram(Struct):
+    entries: Entries
+    diagonal: Floats
+    products: Floats
+    cross: Floats  # G between every column of the data and every working column but the subset's
+    n_subset: int
+
+    def entry(self, columns: Ints, i: int, j: int) -> float:
+        """G between working columns `i` and `j`, whose places in the data `columns` gives."""
+        i, j = min(i, j), max(i, j)
+        if j >= self.n_subset:
+            return self.cross[columns[i], j - self.n_subset]
+        if i == j:
+            return self.diagonal[columns[i]]
+        return self.entries.between(columns[i], columns[j])
+
+
+class Predictors(Struct):
+    """What never changes about those that may be selected."""
+
+    first_columns: Ints
+    log_odds: Floats
+    constants: Floats  # each predictor's term in the log marginal likelihood
+    by_size: Floats
+    tail: Ints
+    boosts: Floats  # the log of (tail - t) / (subset - t), by t
+    members: Graph
+    groups: Ints  # the slots with several columns
+    n_always: int
+    constant: float  # the term of the columns that are always in
+
+
+class WorkingSet(Struct):
+    slots: Ints  # by predictor
+    columns: Ints  # by working column, its place in the data
+    # By slot:
+    predictors: Ints
+    signs: Floats  # +1 if the move adds, -1 if it removes
+    log_odds: Floats
+    constants: Floats
+    floors: Floats  # a residual variance below which the column is singular
+
+
+class ModelSums(Record):
+    size: int = 0
+    from_tail: int = 0  # predictors of the tail that are in
+    log_odds: float = 0.0
+    constants: float = 0.0
+    grow: float = 0.0  # the prior's log ratio for one more predictor, but for its own odds
+    shrink: float = 0.0
+    updates: int = 0
+
+
+class SelectionWalk(BitWalk):
+    marginal: Any
+    gram: WorkingGram
+    predictors: Predictors
+    working: WorkingSet
+    factor: Factor
+    sums: ModelSums
+    scratch: Floats
+
+    def n_moves(self) -> int:
+        return len(self.working.signs)
+
+    def is_on(self, bit: int) -> bool:
+        return self.working.signs[bit] < 0.0
+
+    # Scoring
+
+    def log_ratio(self, move: int) -> float:
+        if self.predictors.members.degree(move) > 1:
+            return _group_ratio(self, move)
+        return self.single_ratio(move) + (self.boost(move) if move < self.gram.n_subset else 0.0)
+
+    def log_ratios(self, out: Floats) -> None:
+        _all_ratios(self, out)
+
+    def log_ratios_of_pairs(self, first: int, out: Floats) -> None:
+        log_ratio = self.log_ratio(first)
+        self.apply(first)
+        self.log_ratios(out)
+        self.apply(first)
+        for move in range(len(out)):
+            out[move] += log_ratio
+
+    def single_ratio(self, slot: int) -> float:
+        d, r = self.factor.variances[slot], self.factor.covariances[slot]
+        sign = self.working.signs[slot]
+        log_ratio = self.ratio_from(slot, self.marginal.change(r * r / d, log(abs(d)), sign))
+        singular = (sign > 0.0) & (d <= self.working.floors[slot])
+        return -math.inf if singular else log_ratio
+
+    def ratio_from(self, slot: int, change: float) -> float:
+        working, sign = self.working, self.working.signs[slot]
+        grow, shrink = self.sums.grow, self.sums.shrink
+        prior = sign * working.log_odds[slot] + (grow if sign > 0.0 else shrink)
+        return prior + self.now.beta * (change + sign * working.constants[slot])
+
+    def boost(self, slot: int) -> float:
+        from_tail = self.sums.from_tail
+        boosts = self.predictors.boosts
+        return -boosts[unsigned(from_tail - 1)] if self.is_on(slot) else boosts[unsigned(from_tail)]
+
+    # Moving
+
+    def apply(self, move: int) -> int:
+        _flip(self, move)
+        if self.sums.updates > MOST_UPDATES:
+            self.restore()
+        return move
+
+    def restore(self) -> None:
+        _refit(self)
+
+    def follow_fit(self) -> None:
+        sums, by_size, fit = self.sums, self.predictors.by_size, self.factor.fit
+        self.marginal.follow(fit, self.continuous)
+        full = fit.count == len(self.factor.active)
+        sums.grow = -math.inf if full else by_size[sums.size + 1] - by_size[sums.size]
+        sums.shrink = by_size[max(sums.size - 1, 0)] - by_size[sums.size]
+
+    def assign(self, slot: int, predictor: int) -> None:
+        working, predictors = self.working, self.predictors
+        column = predictors.first_columns[predictor]
+        working.slots[predictor], working.predictors[slot] = slot, predictor
+        working.columns[slot], working.floors[slot] = column, SINGULAR * self.gram.diagonal[column]
+        working.log_odds[slot] = predictors.log_odds[predictor]
+        working.constants[slot] = predictors.constants[predictor]
+
+    def unconditioned(self, count: int) -> None:
+        for j in range(count):
+            self.factor.variances[j] = self.gram.diagonal[self.working.columns[j]]
+            self.factor.covariances[j] = self.gram.products[self.working.columns[j]]
+
+    def log_likelihood(self) -> float:
+        return self.marginal.log_marginal(self.factor.fit) + self.sums.constants
+
+    def log_target(self) -> float:
+        sums = self.sums
+        prior = self.predictors.by_size[sums.size] + sums.log_odds
+        return self.marginal.log_evidence(self.factor.fit) + sums.constants + prior
+
+    def pack(self, out: Array) -> None:
+        """The bits, packed."""
+        if len(out):
+            fill(out, 0)
+            for column in self.factor.active[: self.factor.fit.count]:
+                if column < self.n_moves():
+                    set_bit(out, self.working.predictors[column])
+
+
+@outline
+def set_bit(packed: Array, index: int) -> None:
+    packed[index >> 3] |= np.uint8(128 >> (index & 7))
+
+
+@outline
+def _all_ratios(walk: SelectionWalk, out: Floats) -> None:
+    for slot in range(len(out)):
+        out[slot] = walk.single_ratio(slot)
+    for slot in range(walk.gram.n_subset):
+        out[slot] += walk.boost(slot)
+    for slot in walk.predictors.groups:
+        out[slot] = _group_ratio(walk, slot)
+
+
+@outline
+def _group_ratio(walk: SelectionWalk, slot: int) -> float:
+    members, factor, sign = walk.predictors.members, walk.factor, walk.working.signs[slot]
+    columns = members.others[members.starts[slot] : members.starts[slot + 1]]
+    if sign > 0.0:
+        if factor.fit.count + len(columns) > len(factor.active):
+            return -math.inf
+        for i in range(len(columns)):
+            for j in range(i + 1):
+                factor.block[i, j] = walk.gram.entry(walk.working.columns, columns[i], columns[j])
+    gain, log_det = factor.score_group(columns)
+    if log_det == -math.inf:
+        return -math.inf
+    return walk.ratio_from(slot, walk.marginal.change(gain, log_det, sign * len(columns)))
+
+
+@outline
+def _toggle_column(walk: SelectionWalk, column: int) -> None:
+    factor, gram, columns = walk.factor, walk.gram, walk.working.columns
+    if factor.places[column] < 0:
+        row = factor.rows[factor.fit.count]
+        copy(row[gram.n_subset :], gram.cross[columns[column]])
+        for slot in range(gram.n_subset):
+            row[slot] = gram.entry(columns, column, slot)
+    elif -SHAKY * factor.variances[column] * gram.diagonal[columns[column]] > 1.0:
+        walk.sums.updates = MOST_UPDATES
+    factor.toggle(column)
+
+
+@outline
+def _flip(walk: SelectionWalk, slot: int) -> None:
+    working, sums, sign = walk.working, walk.sums, walk.working.signs[slot]
+    members = walk.predictors.members
+    for member in members.edges(slot):
+        _toggle_column(walk, signed(members.others[member]))
+    working.signs[slot], walk.x[working.predictors[slot]] = -sign, sign > 0.0
+    sums.size += int(sign)
+    sums.from_tail += int(sign) * (slot < walk.gram.n_subset)
+    sums.log_odds += sign * working.log_odds[slot]
+    sums.constants += sign * working.constants[slot]
+    sums.updates += 1
+    walk.follow_fit()
+
+
+@outline
+def _refit(walk: SelectionWalk) -> None:
+    working, sums, x = walk.working, walk.sums, walk.x
+    _give_slots_to_the_included(walk)
+    walk.factor.clear()
+    walk.unconditioned(len(working.columns))
+    fill(working.signs, 1.0)
+    sums.size = sums.from_tail = 0
+    sums.log_odds, sums.constants = 0.0, walk.predictors.constant
+    for column in range(len(working.columns) - walk.predictors.n_always, len(working.columns)):
+        _toggle_column(walk, column)
+    for slot in range(walk.n_moves()):
+        if x[working.predictors[slot]]:
+            _flip(walk, slot)
+    sums.updates = 0
+    walk.follow_fit()
+
+
+@outline
+def _give_slots_to_the_included(walk: SelectionWalk) -> None:
+    """A state from outside may include tail predictors that have no slot. Any surplus leaves."""
+    working, x, slot = walk.working, walk.x, 0
+    for predictor in walk.predictors.tail:
+        if x[predictor] and working.slots[predictor] == NO_SLOT:
+            while slot < walk.gram.n_subset and x[working.predictors[slot]]:
+                slot += 1
+            if slot < walk.gram.n_subset:
+                working.slots[working.predictors[slot]] = NO_SLOT
+                walk.assign(slot, predictor)
+            else:
+                x[predictor] = 0

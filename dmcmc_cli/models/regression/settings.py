@@ -1,0 +1,86 @@
+"""The keys that every regression has, and those of the two kinds of prior on coefficients."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+
+from dmcmc_cli.models.settings import TargetSettings
+from dmcmc_cli.schema import (
+    Count,
+    File,
+    Label,
+    Labels,
+    Positive,
+    Section,
+    either,
+    numbers_or_file,
+)
+
+COEFFICIENT_DRAWS = 4000  # that a selection run keeps, for `predict`
+
+
+class InclusionRule(Section):
+    beta: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
+    expected: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.beta is None) == (self.expected is None):
+            raise ValueError("give either {beta: [a, b]} or {expected: k}")
+        return self
+
+
+def _inclusion(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, dict):
+        return InclusionRule.model_validate(value)
+    return numbers_or_file(value, info)
+
+
+class ModelPriorSettings(Section):
+    inclusion: Annotated[Any, BeforeValidator(_inclusion)] = None
+    max_size: Count | None = None
+
+
+class GPriorSettings(ModelPriorSettings):
+    g: Annotated[
+        Any, either(Positive | Literal["zellner_siow"], "a positive number or zellner_siow")
+    ] = None
+
+
+Scale = Annotated[float, Field(gt=1e-100, lt=1e100)]
+
+
+class NormalPrior(Section):
+    mean: float = 0.0
+    sd: Scale
+
+
+class NormalPriors(ModelPriorSettings):
+    mean: float = 0.0
+    sd: Scale = 2.5
+    intercept_sd: Scale = 10.0
+    coefficients: dict[Label, NormalPrior] = Field(default_factory=dict)
+
+
+class RegressionSettings(TargetSettings):
+    neighborhoods: ClassVar = ("flip", "flip_swap")
+
+    data: File
+    response: Label
+    predictors: Labels | None = None
+    exclude: Labels = Field(default_factory=list)
+    always: Labels = Field(default_factory=list)
+    categorical: Labels = Field(default_factory=list)
+    reference: dict[Label, Label] = Field(default_factory=dict)
+    missing_values: Labels = Field(default_factory=list)
+    missing: Literal["error", "drop"] = "error"
+    sheet: Label | None = None
+    decimal: Literal[".", ","] | None = None
+    intercept: bool = True
+    standardize: bool = True
+
+
+class GlmSettings(RegressionSettings):
+    """For an `ExponentialFamily`."""
+
+    prior: NormalPriors = Field(default_factory=NormalPriors)

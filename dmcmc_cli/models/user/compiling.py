@@ -1,0 +1,97 @@
+"""Compile a user's functions, and hand compiled code their addresses.
+
+What numba cannot compile is called back in plain Python instead, which is slow but right.
+"""
+
+import ctypes
+import logging
+import math
+import warnings
+from collections import namedtuple
+from collections.abc import Callable
+from inspect import isfunction
+from operator import getitem
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.extending import overload
+
+from dmcmc_cli.compiled.callbacks import OfNumber
+from dmcmc_cli.errors import InputError
+from dmcmc_cli.inference.balancing import LIMIT, OwnBalancing
+from dmcmc_cli.inference.settings import OwnFunction
+from dmcmc_cli.models.user.user_file import UserFile, as_number
+from dmcmc_cli.timing import compiling
+
+log = logging.getLogger(__name__)
+_in_use: list[Any] = []  # Compiled code holds only an address, which keeps nothing alive.
+
+
+def jitted(file: UserFile, name: str) -> Any:
+    """A function from a second run of the file, in which every function is compiled on call."""
+    space = vars(file.run())
+    for key, value in list(space.items()):
+        if isfunction(value) and value.__globals__ is space:
+            space[key] = numba.njit(value, boundscheck=True, error_model="numpy")
+        elif not key.startswith("__"):
+            space[key] = _constant(value)
+    return space[name]
+
+
+def _constant(value: Any) -> Any:
+    """numba takes arrays and tuples as globals, but neither lists nor dicts."""
+    if isinstance(value, dict) and value and all(str(key).isidentifier() for key in value):
+        fields = namedtuple("Params", value, rename=True)  # type: ignore[misc]
+        return fields(*map(_constant, value.values()))
+    if isinstance(value, list):
+        try:
+            return array if (array := np.array(value)).dtype.kind in "fiub" else value
+        except ValueError:
+            return value
+    return value
+
+
+@overload(getitem, prefer_literal=True, strict=False)
+def _params_by_key(params: Any, key: Any) -> Any:
+    is_params = isinstance(params, numba.types.BaseNamedTuple) and params.name.startswith("Params")
+    if is_params and getattr(key, "literal_value", None) in params.fields:
+        index = params.fields.index(key.literal_value)
+        return lambda params, key: params[index]
+    return None
+
+
+def address_of(compile_it: Callable[[], Any], plain: Any, what: str) -> tuple[int, bool]:
+    """The address of what `compile_it` gives, or else of `plain`; and whether it is compiled."""
+    try:
+        if numba.config.DISABLE_JIT:
+            raise NotImplementedError("NUMBA_DISABLE_JIT is set")
+        with compiling(), warnings.catch_warnings(action="ignore"):
+            _in_use.append(compiled := compile_it())
+            function = compiled.ctypes
+    except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
+        lines = [line for line in str(error).splitlines() if line.strip()]
+        reason = next((line for line in lines if "Failed in nopython" not in line), "")
+        log.warning(f"{what} runs as plain Python, which is slow. numba says: {reason:.200}")
+        function = plain
+    _in_use.append(function)
+    return ctypes.cast(function, ctypes.c_void_p).value or 0, function is not plain
+
+
+def own_balancing(setting: OwnFunction) -> OwnBalancing:
+    file, name = UserFile(setting.file, {}), setting.function
+    file.function(name)
+    for t in np.exp(np.sinh(np.linspace(-1, 1, 201) * math.asinh(LIMIT))).tolist():
+        if not 0 <= (value := file.call(name, t, as_number)) < 1e300:
+            raise InputError(
+                f"{file.name}: {name}({t:.6g}) is {value}. A balancing function must be finite "
+                f"and not negative, for t from e^-{LIMIT:.0f} to e^{LIMIT:.0f}."
+            )
+
+    def compile_it() -> Any:
+        g = jitted(file, name)
+        return numba.cfunc("float64(float64)")(lambda t: g(t))
+
+    plain = OfNumber(lambda t: file.call(name, t, as_number))
+    return OwnBalancing(address_of(compile_it, plain, f"{file.name}: {name}")[0])

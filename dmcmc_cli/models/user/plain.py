@@ -1,0 +1,196 @@
+"""A model that lists its own neighbours. The samplers run on it as plain Python."""
+
+import json
+import math
+import numbers
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array
+from dmcmc_cli.inference.backend import INTERPRETED
+from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.model import Model, Report
+from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.observer import Estimates, Readings
+from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.inference.state import discrete_only
+from dmcmc_cli.models.box import indexed_names
+from dmcmc_cli.models.user.plain_walk import MOST_VALUES, Cursor, Labels, PlainObserver, PlainWalk
+from dmcmc_cli.models.user.state_graph import Node, StateGraph, coordinates_of
+from dmcmc_cli.models.user.user_file import UserFile, shown
+
+PROBE_STATES, PROBE_CALLS = 200, 20_000
+DISPERSAL_STEPS = 100
+
+
+class PlainPython(Model):
+    most_enumerable = 2**18
+
+    def __init__(self, file: UserFile) -> None:
+        file.function("log_target")
+        self.file, self.graph = file, StateGraph(file)
+        initial = file.get("initial", "`initial = …`, a possible state")
+        self.initial = self._possible(initial, file.name)
+        nodes = self._probe()
+        lengths = {len(coordinates_of(node.state) or ()) for node in nodes}
+        self.graph.dimension = dimension = lengths.pop() if len(lengths) == 1 else 0
+        scalar = not dimension or isinstance(self.initial.state, numbers.Number)
+        self.variables = ["x"] if scalar else indexed_names(dimension)
+        observables = list(self.variables) if dimension else []
+        if file.has("observables"):
+            self.graph.names = observables = observable_names(file, self.initial.state)
+        self.readings = Readings(np.empty(1, object), MOST_VALUES, observables, features="values")
+        self._test_repeatable(nodes)
+        self.degree = max(1, *(len(node.neighbours.nodes) for node in nodes))
+        self.description = [
+            f"plain Python, starting from {shown(self.initial.state)}",
+            "near the start, neighbours are symmetric and values are finite and repeatable",
+        ]
+
+    def moves(self, tuning: Tuning) -> Moves:
+        listing = 500 * self.degree  # Even one move needs its own neighbours listed.
+        costs = Costs(
+            ratio=1000 + listing,
+            apply=1000,
+            changed=2 * listing,
+            restore=1000,
+            features=100 + 100 * self.graph.dimension,
+            observe=200 + 200 * len(self.readings.observables),
+        )
+        return Moves(
+            new_state=lambda x: PlainWalk(*discrete_only(x), Cursor(self.graph, x[0])),
+            costs=costs,
+            n_sites=self.degree,
+            most_moves=self.degree,
+            backend=INTERPRETED,
+            methods=("naive", "informed"),
+            rugged=True,
+        )
+
+    def observer(self, state: Any) -> PlainObserver:
+        return PlainObserver(Labels())
+
+    def _possible(self, state: Any, place: str) -> Node:
+        node = self.graph.node(state)
+        if node.log_target == -math.inf:
+            raise self.file.broken(
+                "log_target",
+                f"the start {shown(state)}, from {place}, is impossible: its log_target is -inf. "
+                "Start from a possible state",
+            )
+        return node
+
+    def _reachable(self) -> Iterator[Node]:
+        """The possible states, outwards from the start."""
+        yield self.initial
+        queue, seen = [self.initial.state], {self.initial.key}
+        for state in queue:
+            for other in self.graph.node(state).neighbours.nodes:
+                if other.log_target > -math.inf and other.key not in seen:
+                    seen.add(other.key)
+                    queue.append(other.state)
+                    yield other
+
+    def _probe(self) -> list[Node]:
+        """Check the moves near the start, so that most faults show before anything is written."""
+        nodes, calls = [], 0
+        for node in islice(self._reachable(), PROBE_STATES):
+            nodes.append(node)
+            for move, other in enumerate(node.neighbours.nodes):
+                if other.log_target > -math.inf and calls < PROBE_CALLS:
+                    node.reverse(move)
+                    calls += len(other.neighbours.nodes)
+            if calls >= PROBE_CALLS:
+                break
+        return nodes
+
+    def _test_repeatable(self, nodes: list[Node]) -> None:
+        again = StateGraph(self.file)
+        for node in nodes[:20]:
+            self.graph.observe(node.state)
+            twin = again.node(node.state)
+            if twin.log_target != node.log_target:
+                raise self.file.broken(
+                    "log_target",
+                    f"log_target({shown(node.state)}) gave {node.log_target}, then "
+                    f"{twin.log_target}. It must be repeatable: remove any randomness",
+                )
+            if twin.neighbours.places.keys() != node.neighbours.places.keys():
+                raise self.file.broken(
+                    self.graph.lister,
+                    f"the neighbours of {shown(node.state)} differ from call to call. They must be "
+                    "repeatable: list them all",
+                )
+
+    def log_target(self, x: Array) -> float:
+        return self.file.log_density("log_target", x[0])
+
+    def raise_fault(self, state: Any) -> None:
+        """Plain Python raises its own at once."""
+
+    def fingerprint(self, x: Array) -> list[float]:
+        near = (node := self.graph.node(x[0])).neighbours
+        return [node.log_target, *node.reading, *near.log_targets, *near.chances]
+
+    def dispersed_start(self, rng: np.random.Generator) -> Array:
+        node = self.initial
+        for _ in range(min(DISPERSAL_STEPS, PROBE_CALLS // self.degree) + rng.integers(2)):
+            if possible := [
+                other for other in node.neighbours.nodes if other.log_target > -math.inf
+            ]:
+                node = possible[rng.integers(len(possible))]
+        return _boxed([node.state])[0]
+
+    def given_start(self, initial: Any) -> Array:
+        return _boxed([self._possible(_like(self.initial.state, initial), "run.initial").state])[0]
+
+    def columns(self, snapshots: Array) -> Any:
+        if not self.graph.dimension:
+            return pd.DataFrame({"x": pd.array(snapshots[:, 0], dtype="str")})
+        rows = json.loads(f"[{','.join(snapshots[:, 0])}]")
+        return np.array(rows).reshape(len(rows), self.graph.dimension)
+
+    def report(self, estimates: Estimates) -> Report:
+        if not estimates.labels:
+            note = f"There is no marginals table: there are over {MOST_VALUES:,} values."
+            return Report({}, facts=lambda: {"notes": [note]})
+        table = {
+            "variable": [self.variables[i] for i, _ in estimates.labels],
+            "value": [value for _, value in estimates.labels],
+            "probability": estimates.features.mean,
+            "mcse": estimates.features.mcse,
+        }
+        return Report({"marginals": pd.DataFrame(table)})
+
+    def log_n_states(self, most: float) -> float:
+        return math.log(sum(1 for _ in islice(self._reachable(), int(most) + 1)))
+
+    def states(self) -> Iterator[Array]:
+        yield _boxed([node.state for node in self._reachable()])
+
+
+def observable_names(file: UserFile, state: Any) -> list[str]:
+    names = file.call("observables", state, lambda values: [str(name) for name in values.keys()])  # noqa: SIM118
+    for name in names:
+        if name in ("", "log_target", "chain", "draw", "step", "accepted") or name[0] == "_":
+            raise file.broken("observables", f"the name {name!r} is reserved. Choose another")
+    return names
+
+
+def _boxed(states: list[Any]) -> Array:
+    """A column of objects, which numpy would otherwise take apart."""
+    return np.fromiter(states, object, len(states))[:, None]
+
+
+def _like(model: Any, given: Any) -> Any:
+    """A value from a config, in the form of the file's own states."""
+    if isinstance(model, np.ndarray):
+        return np.array(given) if np.ndim(given) else np.full(model.shape, given, model.dtype)
+    if isinstance(model, tuple | list):
+        items = given if isinstance(given, list) else [given] * len(model)
+        return type(model)(_like(model[0], item) if model else item for item in items)
+    return str(given) if isinstance(model, str) else given

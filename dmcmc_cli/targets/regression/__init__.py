@@ -1,1 +1,0 @@
-"""Linear and logistic regression: which predictors belong, and logistic coefficients."""
