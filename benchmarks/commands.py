@@ -121,10 +121,15 @@ TARGETS = {
 }
 
 
-def timed(target, smallest):
+def config_for(target):
     config = {"seed": 1, "target": target, "run": {"max_seconds": MOST_SECONDS}}
-    config["neighborhood"] = "flip" if target["kind"] == "python" and "low" in target else None
-    row = {}
+    return config | {
+        "neighborhood": "flip" if target["kind"] == "python" and "low" in target else None
+    }
+
+
+def timed(target, smallest):
+    config, row = config_for(target), {}
     if smallest:
         row["first `sample`"] = command("sample", config)["wall"]
         row["`exact`"] = once_compiled("exact", config)["wall"]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from common import ROOT, SCRATCH, median_of, publish, run_parts, seconds_of
+from commands import own_model
+from common import ROOT, SCRATCH, command, median_of, publish, run_parts, seconds_of
 from problems import GAUSSIAN, autoregressive, lattice
 
 import dmcmc_cli as dm
@@ -36,6 +37,19 @@ def two_cores(name, target, steps):
     return {"Target": name, "Two workers over one": median_of(7, lambda: sampling(1) / sampling(2))}
 
 
+def two_processes(bits, steps):
+    """The whole command, since starting the processes is part of the cost."""
+    config = {"seed": 1, "target": own_model(bits, plain=True), "run": {"steps": steps}}
+
+    def ratio():
+        one, two = (command("sample", config, "--set", f"run.workers={n}") for n in (1, 2))
+        assert len({(run["out"] / "draws.csv").read_bytes() for run in (one, two)}) == 1
+        return one["wall"] / two["wall"]
+
+    name = f"Plain Python, {bits} bits, the whole command"
+    return {"Target": name, "Two workers over one": median_of(3, ratio)}
+
+
 def informed_against_naive(name, target):
     methods = ("naive", "informed", "rejection_free", "auto")
     variants = [{"name": m, "sampler": {"method": m, "tempering": "off"}} for m in methods]
@@ -55,7 +69,8 @@ def reading():
 
 def cores():
     spins = two_cores("256² lattice", lattice(256, 0.3), 5 * 10**7)
-    publish("cores", [spins, two_cores("Selection", autoregressive(500, 1000), 10**5)])
+    selection = two_cores("Selection", autoregressive(500, 1000), 10**5)
+    publish("cores", [spins, selection, two_processes(20, 200_000)])
 
 
 def informed():

@@ -65,9 +65,13 @@ def survey(**keys):
     )
 
 
+def febrl():
+    frames = (pd.read_csv(public(f"febrl4{side}.csv"), dtype=str) for side in "ab")
+    return [frame.iloc[np.argsort(entity(frame["rec_id"]).astype(int))] for frame in frames]
+
+
 def files():
-    left, right = (pd.read_csv(public(f"febrl4{side}.csv"), dtype=str) for side in "ab")
-    left, right = (f.iloc[np.argsort(entity(f["rec_id"]).astype(int))] for f in (left, right))
+    left, right = febrl()
     dm.sample({"target": saved(left[:500], right[:500])})  # Compiles.
     whole, _ = measured("FEBRL 4", saved(left, right), 5000)
     half, links = measured("FEBRL 4, half unmatched", saved(left[:3333], right[1667:]), 1666)

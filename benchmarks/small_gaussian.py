@@ -32,19 +32,22 @@ def plain_step_seconds(steps=3000):
 
 
 def our_step_seconds(target, steps):
-    run = {"chains": 1, "steps": steps, "warmup": 0}
+    run = {"chains": 1, "steps": steps, "workers": 1, "warmup": 0}
     result = dm.sample({"target": target, "sampler": {"method": "informed"}, "run": run})
     return result.seconds["sampling"] / steps
 
 
-def main():
+def in_file():
     (SCRATCH / "model.py").write_text(MODEL)
-    in_file = {"kind": "python", "file": SCRATCH / "model.py"}
+    return {"kind": "python", "file": SCRATCH / "model.py"}
+
+
+def main():
     rounds = np.array(
         [
             (
                 plain_step_seconds(),
-                our_step_seconds(in_file, 50_000),
+                our_step_seconds(in_file(), 50_000),
                 our_step_seconds(GAUSSIAN, 5 * 10**6),
             )
             for _ in range(7)

@@ -1,17 +1,21 @@
-"""Spin models beside dwave-samplers, their growth with size, and the UAI networks."""
+"""Spin models beside dwave-samplers and peapods, their growth with size, and the UAI networks."""
+
+import time
 
 import numba
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from common import SCRATCH, command, peer, public, publish, run_parts
+from common import SCRATCH, command, once_compiled, peer, public, publish, run_parts
 from problems import lattice
 
 import dmcmc_cli as dm
+from dmcmc_cli.commands.jobs import model_of
 from dmcmc_cli.config import load_config
-from dmcmc_cli.commands.sample import build_target
 
 WINDOW = 500
+# Kaufman's exact energy a site of the critical torus, as tabulated by todo-group/exact.
+CRITICAL_ENERGY = {64: -1.423938389833014, 256: -1.416644954196845}
 
 
 @numba.njit
@@ -60,7 +64,7 @@ def energy_rate(target, sites, acceptance, chains):
 
 
 def against_dwave(name, target, goal):
-    model = build_target(load_config({"target": target}))
+    model = model_of(load_config({"target": target}))
     edges, (graph, couplings) = model.edges, model.edges.both_ways()
     arrays = {"first": edges.first, "second": edges.second, "values": edges.values, "h": model.h}
     np.savez(SCRATCH / "model.npz", **arrays)
@@ -80,6 +84,36 @@ def against_dwave(name, target, goal):
         "Ratio, two cores": both * sweep / per_sweep,
         "Goal": goal,
     }
+
+
+def against_peapods(side, sweeps):
+    target = {"kind": "ising", "lattice": [side, side], "beta": np.log(1 + 2**0.5) / 2}
+    theirs = {mode: peer("run_peapods.py", side, mode, sweeps) for mode in ("wolff", "sw")}
+    rates = [
+        float(array_stats.ess(np.array([run["energies"]]), method="mean")) / sweeps / run["sweep"]
+        for run in theirs.values()
+    ]
+    default = once_compiled("sample", {"seed": 1, "target": target})
+    energy = dm.load(default["out"]).summary.set_index("variable").loc["energy"]
+    start = time.process_time()
+    long = dm.sample({"seed": 1, "target": target, "run": {"sweeps": sweeps / 2, "workers": 1}})
+    sampling = (time.process_time() - start) * long.seconds["sampling"] / long.seconds["total"]
+    ours = long.summary["ess"].min() / sampling
+    return {
+        "Torus": f"{side}²",
+        "Converged": default["converged"],
+        "Seconds": default["wall"],
+        "Energy's error, in MCSE": (energy["mean"] - CRITICAL_ENERGY[side] * side**2)
+        / energy["mcse"],
+        "peapods' ESS/s: Wolff": rates[0],
+        "Swendsen–Wang": rates[1],
+        "Our ESS/s": ours,
+        "Ratio": ours / max(rates),
+    }
+
+
+def critical():
+    publish("critical", [against_peapods(64, 100_000), against_peapods(256, 12_000)])
 
 
 def growth():
@@ -137,4 +171,4 @@ def beside_peer():
 
 
 if __name__ == "__main__":
-    run_parts(beside_peer, growth, networks)
+    run_parts(beside_peer, critical, growth, networks)

@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,13 @@ from common import DMCMC, ROOT, SCRATCH, command, publish
 from problems import GAUSSIAN, autoregressive, lattice
 
 import dmcmc_cli as dm
+from dmcmc_cli.commands.draw_store import DrawStore
+from dmcmc_cli.commands.executors.chains import Local
+from dmcmc_cli.commands.jobs import build_job
+from dmcmc_cli.compiled.saving import parts
 from dmcmc_cli.config import load_config
-from dmcmc_cli.commands.sample import build_job
 from dmcmc_cli.files.checkpoint import write_checkpoint
+from dmcmc_cli.inference.kernels.kernel import Every
 from dmcmc_cli.inference.simulation import Simulation
 
 DIABETES = {
@@ -58,20 +61,20 @@ def survives_kills(kills=20):
 def bookkeeping_share(target):
     """A chain as it runs, against one that is never read; plus a checkpoint every 3 seconds."""
     initial = 1 if "lattice" in target else None
-    simulation = Simulation(
-        build_job(
-            load_config({"seed": 1, "target": target, "run": {"steps": 1, "initial": initial}})
-        )
-    )
-    list(simulation.rounds(simulation.local_mover(ThreadPoolExecutor(2), None)))
+    config = load_config({"seed": 1, "target": target, "run": {"steps": 10**7, "initial": initial}})
+    simulation = Simulation.begun(job := build_job(config))
+    rounds = simulation.rounds(Local(map, DrawStore(job, None)))
+    while not simulation.sampling:
+        next(rounds)
     ensemble = simulation.ensemble
     silent = ensemble.chains[1]
-    stride = silent.until_refresh.ticks.stride
-    factor = min(stride, 1000)  # Its refreshes are sampling, and stay as frequent.
-    silent.schedule.length *= factor
-    silent.until_refresh.ticks.stride = max(1, round(stride / factor))
-    silent.logbook.until_census.ticks.stride = 2**40
-    steps = int(5e7 / simulation.job.step_cost(ensemble.plan))
+    beside = [kernel.countdown.ticks for kernel in parts(silent.kernel, Every)]
+    factor = min([1000, *(ticks.stride for ticks in beside)])
+    silent.clock.length *= factor
+    for ticks in beside:  # Those kernels are sampling, and stay as frequent.
+        ticks.stride = max(1, round(ticks.stride / factor))
+    silent.recorder.until_features.ticks.stride = 2**40
+    steps = int(5e7 / job.step_cost(ensemble.plan))
 
     def seconds(index):
         start = time.perf_counter()

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from dmcmc_cli.config import load_config
 from dmcmc_cli.inference.variational.natural import fit_natural
 from dmcmc_cli.inference.variational.settings import ViSettings
+from dmcmc_cli.models.build import build_posterior
 
 # Learning rate, particles and steps: the cheapest that `tune` found to reach 0.1 nat. On the
 # large problem BlackJAX borrows NumPyro's. A peer that misses is timed all the same, and marked.
@@ -41,7 +42,7 @@ def problems():
 
 def our_fit(target, tolerance):
     """Seconds and ELBO."""
-    posterior = load_config({"target": target}).settings.target.posterior()
+    posterior = build_posterior(load_config({"target": target}).settings.target)
     settings, seconds = ViSettings(tolerance=tolerance), []
     with threadpool_limits(1, "blas"):
         while sum(seconds) < 1:

@@ -52,10 +52,6 @@ class Scripted(Variates):
             self.script.append((0.0, 1.0))
         return Forked(self.script, index)
 
-    def bits(self):
-        """A key from which variates are to be made: here, the stream itself."""
-        return self
-
 
 class Abandoned(Exception):
     """Raised by a step to leave out its branch."""

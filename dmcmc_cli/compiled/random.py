@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dmcmc_cli.arrays import Array
 from dmcmc_cli.compiled.structs import Record, Struct, inline, outline
 
 U = np.uint64
@@ -32,6 +33,12 @@ class Variates(Struct):
 
     def bits(self) -> np.uint64:
         return U(self.uniform() * 2.0**53)
+
+    def fill(self, words: Array) -> None:
+        """With random bits, by vector instructions."""
+        key = self.bits()
+        for i in range(len(words)):
+            words[i] = split_mix(key, i)
 
     def below(self, n: int) -> int:
         return int(self.uniform() * n)

@@ -8,6 +8,8 @@ from dmcmc_cli.arrays import Floats, Ints, frozen
 from dmcmc_cli.compiled import Struct
 from dmcmc_cli.inference.graph import Graph
 
+BLOCK = 4  # Rows are padded to a multiple of this, with edges of no coupling from a site to itself.
+
 
 class Couplings(Struct):
     """A run of sites whose edges are alike but for a shift shares one row, so a lattice has few."""
@@ -15,6 +17,7 @@ class Couplings(Struct):
     rows: Ints  # by site
     shifts: Graph  # by row, from a site to each of its neighbours
     values: Floats  # J, beside `shifts.others`
+    any_negative: bool
     fields: Floats  # empty if there are none
     n_colours: int
 
@@ -28,6 +31,15 @@ class Couplings(Struct):
         is_new = np.diff(degrees, prepend=-1) != 0
         is_new |= np.bincount(sites, differences, len(degrees)) > 0
         rows, kept = np.cumsum(is_new) - 1, is_new[sites]
-        table = Graph.of_sorted_edges(rows[sites[kept]], shifts[kept], int(is_new.sum()))
-        fields = frozen(fields if fields.any() else [])
-        return cls(frozen(rows, np.int32), table, frozen(values[kept]), fields, n_colours)
+        spare = np.repeat(np.arange(is_new.sum()), -degrees[is_new] % BLOCK)
+        owners = np.append(rows[sites[kept]], spare)
+        order = np.argsort(owners, kind="stable")
+        shifts, values = (np.append(a[kept], 0 * spare)[order] for a in (shifts, values))
+        return cls(
+            rows=frozen(rows, np.int32),
+            shifts=Graph.of_sorted_edges(owners[order], shifts, int(is_new.sum())),
+            values=frozen(values),
+            any_negative=bool((values < 0).any()),
+            fields=frozen(fields if fields.any() else []),
+            n_colours=n_colours,
+        )

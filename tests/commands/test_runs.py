@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    ROOT,
     SMALL_GAUSSIAN,
     config,
     dmcmc,

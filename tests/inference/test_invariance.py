@@ -28,6 +28,8 @@ from dmcmc_cli.inference.kernels.sampler import Setting
 from dmcmc_cli.inference.kernels.scan import SKIPPED, Scan
 from dmcmc_cli.models.regression.selection.kernels import Leaps, RedrawSubset
 
+ROUNDING = 1e-8  # A cluster's bonds are drawn from 30 bits.
+
 
 def setting_of(job):
     return Setting(job.model, job.moves(job.first_tuning), job.balancing)
@@ -60,13 +62,13 @@ def assert_invariant(flows, least):
     for (x, y), flow in flows.items():
         net[x] -= flow
         net[y] += flow
-    np.testing.assert_allclose(list(net.values()), 0, atol=1e-10 * max(flows.values()))
+    np.testing.assert_allclose(list(net.values()), 0, atol=ROUNDING * max(flows.values()))
 
 
 def assert_balanced(flows, least):
     assert len(flows) >= least
     back = [flows[y, x] for x, y in flows]
-    np.testing.assert_allclose(back, list(flows.values()), atol=1e-10 * max(back))
+    np.testing.assert_allclose(back, list(flows.values()), atol=ROUNDING * max(back))
 
 
 def one_step(job, kernel_for, beta=1.0):
@@ -185,19 +187,13 @@ def test_tabu_keeps_the_target_with_its_sides_and_direction_uniform(balancing):
     assert not all(math.isclose(flow, flows[y, x]) for (x, y), flow in flows.items())
 
 
-class Bond:
-    """It is tried only if its two ends allow it, which spares most of the forks."""
-
-    def __init__(self, rng, chance):
-        self.rng, self.chance = rng, chance
-
-    def __rand__(self, is_allowed):
-        return is_allowed and self.rng.uniform() < self.chance
-
-
 class ForkedWolff(Wolff):
-    def is_open(self, key, trial, threshold):
-        return Bond(key, threshold / 2**63)
+    @classmethod
+    def build(cls, setting):
+        return cls(*Wolff.build(setting)._replace(uniforms=np.zeros(12, object)))
+
+    def draw_uniforms(self, rng):
+        self.uniforms[:], self.growth.used = [rng.uniform() * 2**32 for _ in self.uniforms], 0
 
 
 FRUSTRATED = "0,1,0.6\n1,2,-0.9\n2,0,0.4\n2,3,-0.3"

@@ -9,11 +9,11 @@ from scipy import integrate, special
 
 import dmcmc_cli as dm
 from dmcmc_cli.arrays import frozen
-from dmcmc_cli.compiled.saving import as_plain
-from dmcmc_cli.config import load_config
 from dmcmc_cli.commands.api import execute
 from dmcmc_cli.commands.context import Context, Interrupted
 from dmcmc_cli.commands.jobs import model_of
+from dmcmc_cli.compiled.saving import as_plain
+from dmcmc_cli.config import load_config
 from dmcmc_cli.inference.model import first_moves
 from dmcmc_cli.models.linkage import blocks, build, candidates, model, paths, tiles
 from dmcmc_cli.models.linkage.beliefs import Beliefs

@@ -7,10 +7,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dmcmc_cli as dm
+from dmcmc_cli.commands.jobs import model_of
 from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.compiled.saving import as_plain
 from dmcmc_cli.config import load_config
-from dmcmc_cli.commands.jobs import model_of
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.uai import read_network
 from dmcmc_cli.inference.kernels.sampler import Setting

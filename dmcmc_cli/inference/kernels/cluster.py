@@ -19,10 +19,10 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Ints
 from dmcmc_cli.compiled import Record, outline
-from dmcmc_cli.compiled.random import Variates, split_mix
+from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import signed, unsigned
 from dmcmc_cli.inference.costs import Costs, Pace
-from dmcmc_cli.inference.couplings import Couplings
+from dmcmc_cli.inference.couplings import BLOCK, Couplings
 from dmcmc_cli.inference.kernels.kernel import Clock, Every, InTurn, Kernel, Unsuited
 from dmcmc_cli.inference.kernels.sampler import Repeated, Sampler, Setting
 from dmcmc_cli.inference.kernels.scan import Scan
@@ -30,35 +30,47 @@ from dmcmc_cli.inference.model import Pairwise
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.state import State
 
-TAKEN = -1  # the colour of a site while it is in the cluster
-_CERTAIN = 2.0**63  # A bond is open if 63 random bits are below its threshold.
+# A bond is one word: from the top, whether J is negative, a threshold that 30 random bits must be
+# below for it to be open, and a shift. Adding a site to it turns the shift into the far end.
+_CERTAIN, _LOW_HALF, _SIGN = 2**30, 2**32 - 1, -(2**63)
+_BATCH = 512  # edges, which are listed and then tried
 
 
 class Growth(Record):
-    beta: float = -1.0  # for which the thresholds were worked out
+    beta: float = -1.0  # for which the bonds were worked out
+    used: int = _CERTAIN  # of the uniforms
     unpaid: int = 0  # sites visited, and not yet counted as steps
     flipped: bool = False  # whether the last cluster was
     stale: bool = False  # whether the state's caches are
 
 
 class Wolff(Sampler):
+    """While a site is in the cluster, `x` holds the bitwise complement of its colour."""
+
     needs: ClassVar = Scan.needs
     has_own_clock: ClassVar[bool] = True
 
     couplings: Couplings
-    thresholds: Ints  # beside `couplings.values`, and with their signs
+    bonds: Ints  # beside `couplings.values`
+    uniforms: Ints
     growth: Growth
+    # Scratch:
     members: Ints
-    colours: Array  # that the members had
+    satisfied: Ints  # bonds, with their far ends
 
     @classmethod
     def build(cls, setting: Setting) -> Self:
         if not isinstance(setting.model, Pairwise):
             raise Unsuited("spins that are coupled in pairs, as in ising and potts")
         couplings = setting.model.as_pairs
-        thresholds, room = np.zeros(len(couplings.values), np.int64), len(couplings.rows) + 1
+        most = _BATCH + couplings.shifts.largest_neighbourhood()
         return cls(
-            couplings, thresholds, Growth(), np.zeros(room, np.int32), np.zeros(room, np.int16)
+            couplings=couplings,
+            bonds=np.zeros(len(couplings.values), np.int64),
+            uniforms=np.zeros(4 * most, np.uint32),
+            growth=Growth(),
+            members=np.zeros(len(couplings.rows) + 1, np.int32),
+            satisfied=np.zeros(most, np.int64),
         )
 
     @classmethod
@@ -111,55 +123,77 @@ class Wolff(Sampler):
         if self.growth.beta != state.now.beta:
             self.growth.beta = beta = state.now.beta
             for edge, coupling in enumerate(self.couplings.values):
-                chance = min(-math.expm1(-beta * abs(coupling)), 1.0 - 2.0**-53)
-                self.thresholds[edge] = int(math.copysign(_CERTAIN * chance, coupling))
+                threshold = round(_CERTAIN * -math.expm1(-beta * abs(coupling)))
+                word = (threshold << 32) + signed(self.couplings.shifts.others[edge])
+                self.bonds[edge] = word ^ _SIGN if coupling < 0.0 else word
 
     def move_cluster(self, walk: State, rng: Variates) -> int:
         """Return its size."""
         x, seed, n_colours = walk.x, rng.below(len(walk.x)), self.couplings.n_colours
-        first = signed(x[seed])
-        both = first + (first + 1 + rng.below(n_colours - 1)) % n_colours
-        size = self.grow(x, seed, both, rng.bits())
-        flipped = rng.accepts(walk.now.beta * self.field_gain(size, both))
-        self.paint(x, size, both, flipped)
+        colour = signed(x[seed])
+        exchange = colour ^ ((colour + 1 + rng.below(n_colours - 1)) % n_colours)
+        size = self.grow(x, seed, exchange, rng)
+        flipped = rng.accepts(walk.now.beta * self.field_gain(x, size, exchange))
+        for site in self.members[:size]:
+            x[unsigned(site)] = ~x[unsigned(site)] ^ (exchange * flipped)
         self.growth.flipped = flipped
         self.growth.stale |= flipped
         return size
 
     @outline
-    def grow(self, x: Array, seed: int, both: int, key: np.uint64) -> int:
-        """Breadth first, and without a branch to mispredict. `both` is the two colours' sum."""
-        couplings, members, colours = self.couplings, self.members, self.colours
-        members[0], colours[0], x[seed] = seed, x[seed], TAKEN
-        done, size, trials = 0, 1, 0
+    def grow(self, x: Array, seed: int, exchange: int, rng: Variates) -> int:
+        """Breadth first. An exclusive or with `exchange` turns each of two colours into the other."""
+        self.members[0], x[seed] = seed, ~x[seed]
+        done, size = 0, 1
         while done < size:
-            site, colour = signed(members[unsigned(done)]), signed(colours[unsigned(done)])
-            done += 1
-            for edge in couplings.shifts.edges(couplings.rows[unsigned(site)]):
-                other, threshold = (
-                    unsigned(site + couplings.shifts.others[edge]),
-                    self.thresholds[edge],
-                )
-                found, wanted = signed(x[other]), colour if threshold > 0 else both - colour
-                joins = (found == wanted) & self.is_open(key, trials, abs(threshold))
-                members[unsigned(size)], colours[unsigned(size)] = other, found
-                x[other] = found | (TAKEN * joins)
-                size += joins
-                trials += 1
+            if self.couplings.any_negative:
+                done, count = self.list_satisfied(x, done, size, exchange)
+            else:  # The compiler then drops the test of each sign, which is a fifth of the time.
+                done, count = self.list_satisfied(x, done, size, 0)
+            size = self.try_bonds(x, count, size, rng)
         return size
 
-    def is_open(self, key: np.uint64, trial: int, threshold: int) -> bool:
-        return signed(split_mix(key, trial) >> np.uint64(1)) < threshold
+    # Neither of the next two has a branch to mispredict: each writes first, and then counts or not.
+
+    def list_satisfied(self, x: Array, done: int, size: int, exchange: int) -> tuple[int, int]:
+        """Of the members from `done` on. Return how far it got, and the number listed."""
+        rows, starts, count = self.couplings.rows, self.couplings.shifts.starts, 0
+        bonds, members, satisfied = self.bonds, self.members, self.satisfied
+        while done < size and count < _BATCH:
+            site = signed(members[unsigned(done)])
+            colour, row = ~signed(x[unsigned(site)]), signed(rows[unsigned(site)])
+            first, end = unsigned(starts[unsigned(row)]), unsigned(starts[unsigned(row + 1)])
+            while first < end:
+                for k in range(BLOCK):
+                    satisfied[unsigned(count)] = bond = bonds[first + unsigned(k)] + site
+                    wanted = colour ^ (exchange & (bond >> 63))
+                    count += signed(x[unsigned(bond & _LOW_HALF)]) == wanted
+                first += unsigned(BLOCK)
+            done += 1
+        return done, count
+
+    def try_bonds(self, x: Array, count: int, size: int, rng: Variates) -> int:
+        if self.growth.used + count > len(self.uniforms):
+            self.draw_uniforms(rng)
+        uniforms = self.uniforms[self.growth.used :]
+        self.growth.used += count
+        for i in range(count):
+            bond = self.satisfied[i]
+            other, threshold = unsigned(bond & _LOW_HALF), (bond & ~_SIGN) >> 32
+            colour = signed(x[other])
+            joins = signed((colour >= 0) & (uniforms[i] < 4 * threshold))
+            self.members[unsigned(size)], x[other] = other, colour ^ -joins
+            size += joins
+        return size
 
     @outline
-    def field_gain(self, size: int, both: int) -> float:
+    def draw_uniforms(self, rng: Variates) -> None:
+        rng.fill(self.uniforms.view(np.uint64))
+        self.growth.used = 0
+
+    def field_gain(self, x: Array, size: int, exchange: int) -> float:
         total, fields = 0.0, self.couplings.fields
-        for i in range(size if len(fields) else 0):
-            total += fields[unsigned(self.members[i])] * (both - 2 * signed(self.colours[i]))
+        for site in self.members[: size if len(fields) else 0]:
+            colour = ~signed(x[unsigned(site)])
+            total += fields[unsigned(site)] * ((colour ^ exchange) - colour)
         return total
-
-    @outline
-    def paint(self, x: Array, size: int, both: int, flipped: bool) -> None:
-        for i in range(size):
-            colour = signed(self.colours[i])
-            x[unsigned(self.members[i])] = both - colour if flipped else colour

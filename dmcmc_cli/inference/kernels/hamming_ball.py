@@ -10,8 +10,8 @@ import math
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import clip, exp
 from dmcmc_cli.inference.balancing import LIMIT
-from dmcmc_cli.inference.kernels.weighing import Weighing
 from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.kernels.weighing import Weighing
 from dmcmc_cli.inference.walk import Walk
 
 STAY = -1

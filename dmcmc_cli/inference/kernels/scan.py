@@ -13,7 +13,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.compiled import Record, outline
-from dmcmc_cli.compiled.random import Variates, split_mix
+from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import single_log
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.kernels.kernel import Clock
@@ -73,10 +73,8 @@ class Scan(Sampler):
 
     @outline
     def draw_thresholds(self, rng: Variates) -> None:
-        key, thresholds = rng.bits(), self.thresholds
-        words, halves = thresholds.view(np.uint64), thresholds.view(np.uint32)
-        for i in range(_BULK // 2):
-            words[i] = split_mix(key, i)
+        thresholds, halves = self.thresholds, self.thresholds.view(np.uint32)
+        rng.fill(thresholds.view(np.uint64))
         for i in range(_BULK):
             u = (np.float32(halves[i]) + np.float32(0.5)) * _PER_UNIT
             thresholds[i] = single_log(u) if u < 1.0 else np.float32(math.inf)

@@ -89,7 +89,11 @@ class TryClusters:
         }
         trial = with_method(plan, "cluster", self.moves)
         steps = math.ceil(sweeps * self.moves.n_sites)
-        return trial.asking(Outlook.AFRESH, next_steps=steps, incumbent=incumbent)
+        # If the chains are still apart, the trial itself shows how long clusters keep them so.
+        apart = 0.0 if epoch.apart else plan.steps_apart
+        return trial.asking(
+            Outlook.AFRESH, next_steps=steps, incumbent=incumbent, steps_apart=apart
+        )
 
     def _judge(self, plan: Plan, epoch: Epoch) -> Plan:
         usual, ess = plan.incumbent or {}, epoch.ess / len(epoch.states)

@@ -153,7 +153,14 @@ class Ising(TwoValued):
             return super().moves(tuning)
         n, degree = self.edges.n_sites, lattice.degree()
         costs = Costs(
-            2 * degree, 6, 22 * (degree + 1), n, 0.3 * n, visit=2.5, cluster=2 * degree, stretch=30
+            2 * degree,
+            6,
+            22 * (degree + 1),
+            n,
+            0.3 * n,
+            visit=2.5,
+            cluster=1.5 * degree,
+            stretch=30,
         )
         return self.box_moves(
             costs,
