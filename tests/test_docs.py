@@ -9,8 +9,19 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import ROOT, assert_probabilities, config, dmcmc, spawn, write
+from helpers import (
+    ROOT,
+    assert_probabilities,
+    assert_within_error,
+    config,
+    dmcmc,
+    regression,
+    spawn,
+    write,
+)
+from scipy import stats
 from scipy.special import softmax
 
 import dmcmc_cli as dm
@@ -73,7 +84,7 @@ def test_every_config_key_is_documented():
     assert {*keys, *models.KINDS, *kernels.SAMPLERS} - set(re.findall(r"\w+", spans)) == set()
 
 
-def test_a_target_and_a_sampler_are_each_one_file_and_one_line():
+def test_a_kernel_a_model_and_a_family_are_each_one_file_and_one_line():
     page = ROOT / "docs" / "architecture.md"
     shutil.copytree(ROOT / "dmcmc_cli", "dmcmc_cli")
     steps = re.findall(r"as `(\S+)`, and add\s+`(.*?)` to `(\w+)` in\s+`(\S+)`", page.read_text())
@@ -81,6 +92,35 @@ def test_a_target_and_a_sampler_are_each_one_file_and_one_line():
         Path("dmcmc_cli", file).write_text(source)
         path = Path("dmcmc_cli", registry)
         path.write_text(path.read_text().replace(f"{table} = {{", f"{table} = {{{line},"))
-    settings = write("c.yaml", config({"kind": "staircase"}, "glauber"))
-    assert spawn("sample", settings, "--out", "out").wait() == 0
-    assert_probabilities(dm.load("out").marginals, np.tile(softmax(0.5 * np.arange(4)), 2))
+
+    def run(command, target, method=None):
+        process = spawn(
+            command,
+            write("c.yaml", config(target, method)),
+            "--out",
+            out := f"{command}-{target['kind']}",
+        )
+        assert (said := process.communicate()[1]) and process.returncode == 0, said
+        return dm.load(out)
+
+    stairs = run("sample", {"kind": "stairs"}, "glauber")
+    assert_probabilities(stairs.marginals, np.tile(softmax(0.5 * np.arange(4)), 2))
+
+    x, y = np.linspace(-1, 1, 12), np.array([1, 0, 2, 1, 0, 3, 1, 2, 4, 1, 3, 4])
+    pd.DataFrame({"x": x, "y": y}).to_csv("d.csv", index=False)
+    prior = {"sd": 1, "intercept_sd": 1, "inclusion": 0.5}
+    counts = regression("d.csv", "poisson", standardize=False, prior=prior)
+    grid = np.linspace(-5, 5, 201)
+    rates, weights = np.exp(grid[:, None, None] + np.outer(grid, x)), softmax(-(grid**2) / 2)
+    joint = weights[:, None] * stats.poisson.pmf(y, rates).prod(axis=2)
+    without, within = joint[:, 100].sum(), (joint @ weights).sum()
+    for command in ("sample", "exact"):
+        assert_probabilities(run(command, counts).inclusion, within / (within + without))
+    fit = run("vi", counts)
+    assert_within_error(fit.log_evidence, fit.log_evidence_mcse, np.log(within))
+    assert "rate_ratio" in fit.coefficients
+    predicted = pd.read_csv(spawn("predict", fit.folder, "d.csv").stdout)
+    mean = np.einsum("ab,b,abr->r", joint, weights, rates) / within
+    assert_within_error(
+        predicted["mean"], (predicted["high"] - predicted["low"]) / 3.92 / 2000**0.5, mean
+    )

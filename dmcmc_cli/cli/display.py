@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from dmcmc_cli.cli.terminal import printable
+from dmcmc_cli.cli.text import printable
 from dmcmc_cli.commands.context import Status
 from dmcmc_cli.files.writing import cell_text
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from dmcmc_cli.cli.text import printable
 from dmcmc_cli.errors import DmcmcError
 
 if TYPE_CHECKING:
@@ -16,11 +17,6 @@ if TYPE_CHECKING:
     from dmcmc_cli.commands.context import Status
 
 INTERRUPTED = 130
-
-
-def printable(text: object) -> str:
-    """Users' text, with anything that would steer a terminal spelt out."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
 class Terminal(logging.Handler):

@@ -1,8 +1,8 @@
 """The numba type of a struct: a pointer to its fields.
 
 numba would pass a named tuple by value, as hundreds of arguments for a whole chain, and compiling
-those calls took most of the time. The fields are laid out once, on entry to compiled code, and never
-change, so LLVM is free to keep them in registers.
+those calls took most of the time. The fields are laid out once, on entry to compiled code, and
+never change, so LLVM is free to keep them in registers.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ class StructType(types.Type):
         super().__init__(f"{python_class.__name__}_{digest[:12]}")
 
     def __getstate__(self) -> dict[str, Any]:
-        """numba's cache knows a type by its name, and a class made at run time cannot be pickled."""
+        """numba's cache knows a type by name, and cannot pickle a class made at run time."""
         return {"name": self.name}
 
     def layout(self, context: Any) -> Any:

@@ -93,5 +93,7 @@ class Record:
 @cache
 def _layout_of(record: type) -> tuple[np.dtype, dict[str, Any]]:
     fields = get_annotations(record)
+    if hidden := [name for name in fields if hasattr(np.record, name)]:
+        raise TypeError(f"Outside compiled code, numpy's own {hidden} would hide these fields.")
     dtype = np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
     return dtype, {name: getattr(record, name, 0) for name in fields}

@@ -148,7 +148,7 @@ class Moments:
 
     @property
     def ess_within(self) -> float:
-        """Of the median chain on its own, for the worst observable. One that stood still has many."""
+        """Of the median chain on its own, at its worst observable. Standing still is mixing."""
         first, second = self._first, self._second
         if not self._enough:
             return 0.0

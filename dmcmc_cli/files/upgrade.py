@@ -11,7 +11,7 @@ KEPT = "before-upgrade"
 
 
 def keep_as_written(folder: Path) -> str:
-    """Copy the whole folder into itself, unless that is done already. Return a note that says so."""
+    """Copy the whole folder into itself, unless that is done. Return a note that says so."""
     kept, partial = folder / KEPT, folder / f".{KEPT}.partial"
     if not kept.exists():
         try:

@@ -68,7 +68,8 @@ class Job:
         if sampler_class(method).needs_balance and not self.balancing.is_balanced():
             raise InputError(
                 f"sampler.balancing: {self.sampler.method} needs a balanced function, with g(t) = "
-                "t · g(1/t), and this one is not. Use sampler.method: informed, or another function."
+                "t · g(1/t), and this one is not. Use sampler.method: informed, or another "
+                "function."
             )
 
     def _require_memory(self, moves: Moves) -> None:

@@ -15,7 +15,7 @@ from dmcmc_cli.inference.state import State
 from dmcmc_cli.inference.walk import Ability
 
 # A shorter run on a rugged target often looks precise before it has met a mode of a few percent.
-RARE_MODE_VISITS = 2**24
+RARE_MODE_VISITS = 12 * 10**6
 
 
 @dataclass(frozen=True)

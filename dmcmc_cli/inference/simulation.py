@@ -253,7 +253,7 @@ class Simulation:
         self.ensemble = Ensemble(job, plan, chains, sampling=True)
 
     def _reopen_warmup(self) -> None:
-        """Draws that followed an unfinished warm-up can never be trusted, so they become part of it."""
+        """Draws after an unfinished warm-up can never be trusted, so they become part of it."""
         progress, plan = self.progress, self.ensemble.plan
         plan = plan.saying(
             "budget",

@@ -1,8 +1,8 @@
 """Non-reversible parallel tempering over any kernel (Syed et al. 2022).
 
 Rung 0 is the target and the last rung is the reference. One state serves them all: it is set
-to each rung's replica in turn, so a ladder costs a replica a rung and nothing more. Neighbouring rungs
-then offer to swap, even pairs and odd pairs alternately.
+to each rung's replica in turn, so a ladder costs a replica a rung and nothing more. Neighbouring
+rungs then offer to swap, even pairs and odd pairs alternately.
 
 The log evidence is the stepping-stone sum Σ log E[exp(Δβ · log likelihood)], each expectation
 taken at the hotter rung of a pair.

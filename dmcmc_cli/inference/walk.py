@@ -1,8 +1,8 @@
 """A walk is a state with numbered moves, which it scores and makes. Kernels choose among them.
 
 Each move leads from x to a neighbour y, from which some move leads back. Its log ratio is
-log π(y) - log π(x) for the tempered law π, and -inf if y is impossible. Any move may number the moves
-anew, even if it is undone at once.
+log π(y) - log π(x) for the tempered law π, and -inf if y is impossible. Any move may number the
+moves anew, even if it is undone at once.
 """
 
 import math

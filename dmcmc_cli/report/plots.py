@@ -74,7 +74,7 @@ def lattice(subject: Subject) -> Plot | None:
     shape, table = subject.run.config["target"].get("lattice"), subject.table("marginals")
     if not shape or table is None:
         return None
-    means = (table["value"] * table["probability"]).to_numpy().reshape(*shape, -1).sum(axis=2)
+    means = (table["value"] * table["probability"]).to_numpy().reshape(*shape, -1).sum(axis=-1)
     images = {
         "Mean of each site": means,
         "Best state seen": subject.run.best["value"].to_numpy().reshape(shape),

@@ -4,8 +4,12 @@ import subprocess
 import sys
 
 import numpy as np
-from helpers import ROOT
+import pytest
+from helpers import ROOT, spawn
+from pandas.testing import assert_frame_equal
+from small_targets import settings_for
 
+import dmcmc_cli as dm
 from dmcmc_cli.compiled import entry_point, vector
 from dmcmc_cli.compiled.random import Stream
 
@@ -70,3 +74,26 @@ def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
     assert list((tmp_path / "cache").rglob("*.nbc"))
     assert probe(2, tmp_path / "cache") == 2
     assert probe(3, helper / "below a file") == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "neighborhood", "method"),
+    [
+        ("torus", "flip", "cluster"),
+        ("potts", "category", "scan"),
+        ("permutation", "swap", "tabu"),
+        ("linear", "flip", "tempered_gibbs"),
+        ("logistic", "flip_swap", "naive"),
+        ("linkage", "link", "scan"),
+        ("compiled", "flip", "informed"),
+    ],
+)
+def test_with_compiling_switched_off_the_draws_are_the_same(name, neighborhood, method):
+    run = {"chains": 1, "steps": 2000, "warmup": 0, "thin": 20}
+    settings = settings_for(name, neighborhood, sampler={"method": method}, run=run)
+    compiled = dm.sample(settings, "compiled")
+    env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    plain = spawn("sample", "compiled/config.yaml", "--out", "plain", env=env)
+    said = plain.communicate()[1]
+    assert plain.returncode == 0 and "Warning" not in said, said
+    assert_frame_equal(dm.load("plain").draws, compiled.draws, check_dtype=False, atol=1e-8)

@@ -283,7 +283,7 @@ class WithoutRepeats:
 
 
 def test_moves_and_redraws_keep_the_joint_law_of_a_model_and_its_subset():
-    """Given a model with t of the 4 in the tail, each ordered subset of 2 that holds them is as likely."""
+    """Given a model, the ordered subsets of 2 of the 4 in the tail that hold its own are alike."""
     job = selection(5)
     moves = job.model.moves(job.first_tuning | {"core": np.array([4]), "subset": np.array(2)})
     masses = {}

@@ -5,7 +5,6 @@ back, so between rounds the whole run is here, to be judged, saved or stopped as
 """
 
 import math
-import multiprocessing
 import sys
 import threading
 import uuid
@@ -16,6 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import cloudpickle
 import pandas as pd
 
 from dmcmc_cli.commands.draw_store import DrawStore
@@ -23,7 +23,7 @@ from dmcmc_cli.commands.executors.pools import Pool, process_pool
 from dmcmc_cli.commands.jobs import build_job
 from dmcmc_cli.compiled.saving import contents, reinstate
 from dmcmc_cli.config import Config
-from dmcmc_cli.errors import DmcmcError, RunError
+from dmcmc_cli.errors import RunError
 from dmcmc_cli.inference import tables
 from dmcmc_cli.inference.ensemble import Ensemble
 from dmcmc_cli.inference.job import Job
@@ -40,7 +40,7 @@ LEAST_RUN_SECONDS = 0.15  # before any process is started
 COMPARED_STARTS = 4
 _UNREPEATABLE = (
     "the model's file gives another model each time that it is run, as it would if it drew "
-    "random numbers with no seed"
+    "random numbers with no seed."
 )
 
 
@@ -49,15 +49,16 @@ def open_executor(
     job: Job, config: Config, store: DrawStore, cluster: Pool | None, warn: Callable[[str], None]
 ) -> Iterator[Executor]:
     workers = job.run.workers or cores()
+    is_beside_others = threading.current_thread() is not threading.main_thread()  # as in a sweep
     if cluster:
         remote = Remote(cluster, job, config, store, CLUSTER_SECONDS)
         if not remote.has_same_model():
-            raise RunError(f"run.scheduler: {_UNREPEATABLE}. Give it one, or run on one machine.")
+            raise RunError(f"run.scheduler: {_UNREPEATABLE} Give it one, or run on one machine.")
         yield remote
     elif not job.moves(job.first_tuning).backend.holds_gil:
         with ThreadPoolExecutor(workers) as threads:
             yield Local(threads.map, store)
-    elif workers == 1 or multiprocessing.current_process().daemon:  # A daemon can have no children.
+    elif workers == 1 or (job.run.chains == 1 and not is_beside_others):
         yield Local(map, store)
     else:
         with ExitStack() as stack:
@@ -86,9 +87,10 @@ class Remote:
         self, pool: Pool, job: Job, config: Config, store: DrawStore, seconds: float
     ) -> None:
         self.pool, self.job, self.store, self.round_seconds = pool, job, store, seconds
-        self.order = pool.share(_Order(uuid.uuid4().hex, config.for_workers()))
+        self.order = pool.share(_Order(uuid.uuid4().hex, cloudpickle.dumps(config.for_workers())))
         self.trials = [
-            pool.executor.submit(_fingerprint_there, self.order) for _ in range(pool.size)
+            pool.executor.submit(_fingerprint_there, self.order)
+            for _ in range(min(pool.size, job.run.chains))
         ]
 
     def has_same_model(self) -> bool:
@@ -97,7 +99,7 @@ class Remote:
         return all(_is_close(ours, trial.result()) for trial in self.trials)
 
     def advance(self, ensemble: Ensemble, steps: int) -> float:
-        watch, futures = Stopwatch(), []
+        futures, seconds = [], []
         for chain in ensemble.chains:
             task = _Task(ensemble.plan, ensemble.sampling, contents(chain), steps)
             futures.append(self.pool.executor.submit(_advance_there, self.order, task))
@@ -106,7 +108,8 @@ class Remote:
             reinstate(ensemble.chains[index], outcome.chain)
             for number, frame in outcome.spilled:
                 self.store.keep(index, number, frame.assign(chain=index))
-        return watch.total
+            seconds.append(outcome.seconds)
+        return max(*seconds, sum(seconds) / self.pool.size)
 
 
 class Growing:
@@ -126,7 +129,9 @@ class Growing:
 
     def advance(self, ensemble: Ensemble, steps: int) -> float:
         if not self.has_started and self.seconds > LEAST_RUN_SECONDS:
-            self.has_started, self.starting = True, self.start()
+            with self._or_stay():
+                self.has_started = True
+                self.starting = self.start()
         if self.starting and all(trial.done() for trial in self.starting.trials):
             self._move_to(self.starting)
         seconds = self.current.advance(ensemble, steps)
@@ -135,14 +140,18 @@ class Growing:
 
     def _move_to(self, remote: Remote) -> None:
         self.starting = None
-        try:
-            reason = "" if remote.has_same_model() else _UNREPEATABLE
-        except DmcmcError as error:
-            reason = f"another process could not run it ({error})"
-        if reason:
-            self.warn(f"The model runs on one core, because {reason}.")
-        else:
+        with self._or_stay():
+            if not remote.has_same_model():
+                raise RunError(_UNREPEATABLE)
             self.current = remote
+
+    @contextmanager
+    def _or_stay(self) -> Iterator[None]:
+        """Whatever keeps other processes from running the model, this one can run it still."""
+        try:
+            yield
+        except Exception as error:
+            self.warn(f"The model runs on one core, as it could not be moved to others: {error}")
 
 
 # What follows runs in a worker. Dask would search a bare tuple or dict for tasks, so these are not.
@@ -151,7 +160,7 @@ class Growing:
 @dataclass
 class _Order:
     token: str
-    config: Config
+    config: bytes  # with its files as they were when it was pickled
 
 
 @dataclass
@@ -166,6 +175,7 @@ class _Task:
 class _Outcome:
     chain: dict[str, Any]
     spilled: list[tuple[int, pd.DataFrame]]
+    seconds: float
 
 
 _latest_job: dict[str, Job] = {}
@@ -176,7 +186,7 @@ def _job_for(order: _Order) -> Job:
     with _building:
         if order.token not in _latest_job:
             _latest_job.clear()
-            _latest_job[order.token] = build_job(order.config)
+            _latest_job[order.token] = build_job(cloudpickle.loads(order.config))
         return _latest_job[order.token]
 
 
@@ -186,7 +196,7 @@ def _advance_there(order: _Order, task: _Task) -> _Outcome:
         chain = job.blank_chain(task.plan, sampling=task.sampling)
         ensemble = Ensemble(job, task.plan, [chain], task.sampling)
     reinstate(chain, task.chain)
-    spilled = []
+    spilled, watch = [], Stopwatch()
 
     def spill(index: int, draws: Draws) -> None:
         spilled.append((int(draws.rows.spilled), tables.draws(job, index, draws)))
@@ -195,7 +205,7 @@ def _advance_there(order: _Order, task: _Task) -> _Outcome:
         ensemble.advance_one(task.steps, spill, 0)
     finally:
         sys.stdout.flush()  # Whatever the model printed.
-    return _Outcome(contents(chain), spilled)
+    return _Outcome(contents(chain), spilled, watch.total)
 
 
 def _fingerprint_there(order: _Order) -> list[float]:

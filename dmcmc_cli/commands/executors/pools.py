@@ -43,10 +43,11 @@ def dask_pool(address: str | None) -> Iterator[Pool | None]:
             "scheduler`, and its workers with `dask worker ADDRESS`."
         ) from None
     with client:
+        threads = max(1, sum(client.nthreads().values()))
         try:
             yield Pool(
                 client.get_executor(pure=False),
-                1,
+                threads,
                 lambda value: client.submit(_same, value, pure=False),
             )
         except KilledWorker:

@@ -1,4 +1,4 @@
-"""Markov kernels. One that `sampler.method` can name is a module with a `Sampler`, and a line here."""
+"""Markov kernels. One that `sampler.method` can name is a module and a line here."""
 
 from importlib import import_module
 from typing import Any

@@ -142,7 +142,7 @@ class Wolff(Sampler):
 
     @outline
     def grow(self, x: Array, seed: int, exchange: int, rng: Variates) -> int:
-        """Breadth first. An exclusive or with `exchange` turns each of two colours into the other."""
+        """Breadth first. Exclusive or with `exchange` turns one colour into the other."""
         self.members[0], x[seed] = seed, ~x[seed]
         done, size = 0, 1
         while done < size:

@@ -22,6 +22,27 @@ BUDGET = 20e9  # nanoseconds of declared cost
 MOST_STAGES = 1024
 MOST_NUMBERS = 2**24  # in the points that are kept
 
+# Draws. The fewest are as many as a moment's work gives, within a range; a pilot batch is smaller,
+# and takes at most a share of the budget.
+MOMENT, LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 1e8, 1000, 20_000, 10**6
+LEAST_PILOT, MOST_PILOT, PILOT_SHARE = 100, 4000, 1 / 8
+FEWEST_DRAWS = 200  # whatever they cost
+FEWEST_ANNEALED = 400  # A longer annealing that leaves room for fewer is not worth its cost.
+# Beyond what the evidence needs, up to so many times as many are drawn while they take this share.
+SPARE_FACTOR, SPARE_SHARE = 4, 1 / 40
+MOST_GROWTH, MOST_AT_ONCE, OVERSHOOT = 4, 10**5, 1.05  # of one more batch
+
+# A pilot's k must be well within the limit, since a longer run sees more of the tail. The fit
+# itself serves if its efficiency is good, and an improved proposal if it is fair.
+GOOD_K, GOOD_EFFICIENCY, FAIR_EFFICIENCY = 0.5, 0.7, 0.3
+MOST_PILOTS, MOST_REFITS, MOST_RETRIES = 8, 2, 3
+# In effective draws a dimension: the fewest to refit by, and those that are half trusted.
+REFIT_ESS, HALF_TRUST_ESS = 5, 20
+FIRST_STAGES, STAGE_GROWTH = 4, 3
+# The t's degrees of freedom. In many dimensions even slightly heavy tails put most draws at the
+# wrong radius, so they grow with the dimension.
+HEAVIEST_DOF, USUAL_DOF, DOF_A_DIMENSION = 3.0, 6.0, 4.0
+
 
 @dataclass
 class Sample:
@@ -72,16 +93,15 @@ def importance_sample(
     d = len(q.mean)
     if d == 0:  # There is nothing to integrate.
         return Sample(np.zeros((4, 0)), posterior.log_joint(np.zeros((4, 0))), Proposal(q, 1.0))
-    # In many dimensions even slightly heavy tails put most draws at the wrong radius.
-    proposal = Proposal(q, dof=max(6.0, 4.0 * d))
-    least = least_draws or int(np.clip(1e8 / posterior.cost, 1000, 20_000))
-    sample = _drawn(posterior, proposal, min(least, 4000), rng)
-    if sample.efficiency < 0.7 or sample.pareto_k > 0.5:
+    proposal = Proposal(q, dof=max(USUAL_DOF, DOF_A_DIMENSION * d))
+    least = least_draws or int(np.clip(MOMENT / posterior.cost, LEAST_DRAWS, USUAL_DRAWS))
+    sample = _drawn(posterior, proposal, min(least, MOST_PILOT), rng)
+    if sample.efficiency < GOOD_EFFICIENCY or sample.pareto_k > GOOD_K:
         proposal = _improved(posterior, sample, rng)
         sample = _drawn(posterior, proposal, min(least, _affordable(posterior, proposal)), rng)
-    for _ in range(3):
+    for _ in range(MOST_RETRIES):
         sample = _extended(posterior, sample, least, rng)
-        if sample.pareto_k <= MOST_K or _affordable(posterior, _hotter(proposal)) < 400:
+        if sample.pareto_k <= MOST_K or _affordable(posterior, _hotter(proposal)) < FEWEST_ANNEALED:
             break
         proposal = _hotter(_refitted(posterior, sample))
         sample = _drawn(posterior, proposal, min(least, _affordable(posterior, proposal)), rng)
@@ -101,25 +121,29 @@ def _drawn(
 def _affordable(posterior: Posterior, proposal: Proposal) -> int:
     calls = (proposal.stages + 1) * (2 if proposal.stages and posterior.has_gradients else 1)
     in_time, in_memory = BUDGET / (posterior.cost * calls), MOST_NUMBERS / len(proposal.frame.mean)
-    return max(200, int(min(in_time, in_memory, 10**6)))
+    return max(FEWEST_DRAWS, int(min(in_time, in_memory, MOST_DRAWS)))
 
 
 def _hotter(proposal: Proposal) -> Proposal:
-    return replace(proposal, stages=min(max(4, 3 * proposal.stages), MOST_STAGES))
+    return replace(
+        proposal, stages=min(max(FIRST_STAGES, STAGE_GROWTH * proposal.stages), MOST_STAGES)
+    )
 
 
 def _improved(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> Proposal:
     proposal = sample.proposal
-    for attempt in range(8):
+    for attempt in range(MOST_PILOTS):
         proposal = _refitted(posterior, sample)
-        can_refit = attempt < 2 and sample.ess > 5 * len(proposal.frame.mean)
+        can_refit = attempt < MOST_REFITS and sample.ess > REFIT_ESS * len(proposal.frame.mean)
         if not can_refit:
-            if _affordable(posterior, _hotter(proposal)) < 400:
+            if _affordable(posterior, _hotter(proposal)) < FEWEST_ANNEALED:
                 break
             proposal = _hotter(proposal)
-        count = int(np.clip(_affordable(posterior, proposal) // 8, 100, 4000))
+        count = int(
+            np.clip(_affordable(posterior, proposal) * PILOT_SHARE, LEAST_PILOT, MOST_PILOT)
+        )
         sample = _drawn(posterior, proposal, count, rng, tune=True)
-        if sample.efficiency > 0.3 and sample.pareto_k < 0.5:
+        if sample.efficiency > FAIR_EFFICIENCY and sample.pareto_k < GOOD_K:
             break
     return proposal
 
@@ -130,12 +154,13 @@ def _refitted(posterior: Posterior, sample: Sample) -> Proposal:
     z = np.linalg.solve(old.frame.root, (sample.points - old.frame.mean).T).T
     mean = sample.weights @ z
     covariance = ((z - mean).T * sample.weights) @ (z - mean)
-    trust = sample.ess / (sample.ess + 20 * d)
+    trust = sample.ess / (sample.ess + HALF_TRUST_ESS * d)
     shape = np.eye(d) + trust * sample.ess / (sample.ess + d * d / 4) * (covariance - np.eye(d))
     root, mean = np.linalg.cholesky(shape), trust * mean
     frame = Gaussian.with_any_root(old.frame.at(mean), old.frame.root @ root)
     z = np.linalg.solve(frame.root, (sample.points - frame.mean).T).T
-    choices = [replace(old, frame=frame, dof=dof) for dof in (3.0, 6.0, 6.0 + d, 6.0 + 4 * d)]
+    dofs = HEAVIEST_DOF, USUAL_DOF, USUAL_DOF + d, USUAL_DOF + DOF_A_DIMENSION * d
+    choices = [replace(old, frame=frame, dof=dof) for dof in dofs]
     # The variance of the weights under each choice, but for a constant.
     logs = posterior.log_joint(sample.points) + sample.log_weights
     return min(choices, key=lambda choice: np.logaddexp.reduce(logs - choice.log_density(z)))
@@ -147,12 +172,11 @@ def _extended(posterior: Posterior, sample: Sample, least: int, rng: np.random.G
     while True:
         count = len(sample.weights)
         needed = count * (sample.mcse / WANTED_MCSE) ** 2
-        # Where draws are cheap, take up to four times as many as the evidence needs.
-        wanted = min(max(least, needed, min(4 * needed, most / 40)), most)
+        wanted = min(max(least, needed, min(SPARE_FACTOR * needed, SPARE_SHARE * most)), most)
         stage.report(count, max(wanted, count), f"log evidence {sample.log_evidence:,.3f}")
         if wanted <= count:
             return sample
-        extra = int(min(1.05 * wanted - count, 4 * count, 10**5)) + 2
+        extra = int(min(OVERSHOOT * wanted - count, MOST_GROWTH * count, MOST_AT_ONCE)) + 2
         more = _drawn(posterior, sample.proposal, extra, rng)
         points = np.concatenate([sample.points, more.points])
         sample = Sample(points, np.append(sample.log_weights, more.log_weights), sample.proposal)

@@ -17,7 +17,7 @@ from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.couplings import Couplings
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.model import Report
-from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
 from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
@@ -35,6 +35,7 @@ from dmcmc_cli.models.spins.thermodynamics import MAGNETIC, Symmetry, responses
 from dmcmc_cli.models.spins.walk import GraphWalk, SpinObserver, SpinSums, SpinWalk
 
 METHODS = ("scan", "rejection_free", "cluster")
+LEAST_VISITS = 5 * RARE_MODE_VISITS // 2  # A single spin is seldom moved by a visit.
 
 
 class TwoValued(BoxModel):
@@ -102,6 +103,7 @@ class TwoValued(BoxModel):
             costs,
             most_changed=graph.largest_neighbourhood(),
             rugged=is_coupled,
+            least_visits=LEAST_VISITS * is_coupled,
             methods=METHODS if is_coupled else METHODS[:2],
         )
 
@@ -166,6 +168,7 @@ class Ising(TwoValued):
             costs,
             most_changed=degree + 1,
             rugged=True,
+            least_visits=LEAST_VISITS,
             methods=METHODS,
             own_samplers={"scan": partial(LatticeScan.in_place_of, width=lattice.width)},
         )

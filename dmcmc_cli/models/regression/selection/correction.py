@@ -119,7 +119,7 @@ class CoefficientCorrection(Correction):
 
     @outline
     def factorise(self, state: ExactState, count: int) -> None:
-        """Set `root` to L, where L Lᵀ is the precision of the columns in `order`; `centre` to L⁻¹ b."""
+        """With L Lᵀ the precision of the columns in `order`, set `root` = L, `centre` = L⁻¹ b."""
         gram, columns = state.surrogate.gram, state.surrogate.working.columns
         for i in range(count):
             self.centre[i] = gram.products[columns[self.order[i]]]

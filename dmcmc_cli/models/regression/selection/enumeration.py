@@ -1,7 +1,7 @@
 """Every linear model, in depth-first order.
 
-A model's children add one predictor later than all of its own. So each keeps its reduced Gram matrix
-for the later columns only, which on average is one or two, and no error builds up.
+A model's children add one predictor later than all of its own. So each keeps its reduced Gram
+matrix for the later columns only, which on average is one or two, and no error builds up.
 """
 
 import math

@@ -53,7 +53,7 @@ class Slopes(Continuous):
 
 class Accepted(Record):
     count: int = 0  # of columns
-    size: int = 0
+    n_in: int = 0  # predictors
     log_excess: float = 0.0
     log_target: float = 0.0
     log_likelihood: float = 0.0
@@ -138,7 +138,7 @@ class ExactState(State):
                 self.vector[i],
             )
             self.mark(column, 1)
-        accepted.count, accepted.size = len(columns), surrogate.sums.size
+        accepted.count, accepted.n_in = len(columns), surrogate.sums.n_in
         accepted.log_excess = log_excess
         accepted.log_target = surrogate.log_target() + log_excess
         accepted.log_likelihood = surrogate.log_likelihood() + log_excess
@@ -153,7 +153,7 @@ class ExactObserver(Observer):
     capacity: int  # of a model, in columns
 
     def observe(self, state: ExactState, out: Floats) -> None:
-        out[0] = state.accepted.size
+        out[0] = state.accepted.n_in
 
     def add_features(self, state: ExactState, out: Floats, weight: float) -> None:
         means, squares = out[len(state.x) :], out[len(state.x) + len(state.excess.data) :]

@@ -13,7 +13,7 @@ from dmcmc_cli.compiled import Struct, outline
 from dmcmc_cli.compiled.vector import dot
 from dmcmc_cli.limits import cores
 
-# BLAS threads spin after their work, and would hold up the chains, so few products get more than one.
+# BLAS threads spin after their work, and would hold up the chains, so small products get one.
 _THREADED_WORK = 2e9
 _CORRELATED_ROWS = 20_000  # are enough to tell which columns are alike
 

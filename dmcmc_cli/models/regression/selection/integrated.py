@@ -35,7 +35,7 @@ class RaoBlackwellObserver(Observer):
     """Each predictor's chance given the rest, and each coefficient's moments given the model."""
 
     def observe(self, state: SelectionWalk, out: Floats) -> None:
-        out[0] = state.sums.size
+        out[0] = state.sums.n_in
 
     def snapshot(self, state: SelectionWalk, out: Array) -> None:
         state.pack(out)

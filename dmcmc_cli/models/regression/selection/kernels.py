@@ -85,7 +85,7 @@ def redraw_subset(walk: SelectionWalk, rng: Variates) -> None:
 
 
 class Leaps(Kernel):
-    """Metropolis moves between modes. Each flips a fixed set of core predictors, so it undoes itself."""
+    """Metropolis moves between modes. Each flips a fixed set of the core, so it undoes itself."""
 
     sets: Graph
     path: Ints  # scratch
@@ -111,18 +111,23 @@ class Leaps(Kernel):
                 break
             walk.apply(slot)
             done += 1
-        if done == length and rng.accepts(log_ratio):
+        if 0 < length == done and rng.accepts(log_ratio):
             return True
         for back in range(done - 1, -1, -1):
             walk.apply(self.path[back])
         return False
 
     def lay_path(self, walk: BitWalk, slots: Ints, rng: Variates) -> int:
-        """Removals come first, so that no model on the way is singular unless the last is."""
+        """The length of the path, which is 0 if a predictor has no slot.
+
+        Removals come first, so that no model on the way is singular unless the last is.
+        """
         leap = rng.below(len(self.sets.starts) - 1)
         front, back = 0, self.sets.degree(leap)
         for member in self.sets.edges(leap):
             slot = slots[self.sets.others[member]]
+            if slot == NO_SLOT:
+                return 0
             if walk.is_on(slot):
                 self.path[front] = slot
                 front += 1

@@ -20,7 +20,7 @@ from dmcmc_cli.models.regression.selection.walk import SelectionWalk
 from dmcmc_cli.models.regression.selection.working_set import core_including
 
 SURE = 0.9
-# A rival is unvisited if its odds are well above what the chains gave to doing without the predictor.
+# A rival is unvisited if its odds are well above the chains' odds against the predictor.
 WELL_ABOVE, NEGLIGIBLE = 3, 1e-3
 TAIL_PASSES = 3  # with no gain, after which a climb ends
 FORCED = 3  # additions that begin a climb
@@ -30,7 +30,7 @@ NOBODY = -1
 
 @dataclass(frozen=True)
 class FindRivals:
-    """The stage that searches, from each chain in turn: while they are apart, and before the end."""
+    """The stage that searches from each chain in turn, while they are apart and at the end."""
 
     space: Space
     tuning: Tuning  # under which `new_walk` was made

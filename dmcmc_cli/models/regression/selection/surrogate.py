@@ -68,7 +68,7 @@ def first_surrogate(space: Space, whole: RegressionPosterior) -> tuple[Floats, T
 def _forward(
     space: Space, whole: RegressionPosterior, gram: RowGram, pool: Ints, known: int
 ) -> Ints:
-    """The columns of `pool`, past the `known` first, that raise the surrogate's posterior in turn."""
+    """The columns of `pool`, past the `known` first, that each raise the surrogate's posterior."""
     odds = np.zeros(space.n_columns)
     odds[~np.isin(np.arange(len(odds)), space.always_columns)] = np.repeat(
         space.prior.log_odds, space.widths

@@ -68,7 +68,7 @@ class WorkingSet(Struct):
 
 
 class ModelSums(Record):
-    size: int = 0
+    n_in: int = 0  # predictors
     from_tail: int = 0  # predictors of the tail that are in
     log_odds: float = 0.0
     constants: float = 0.0
@@ -143,8 +143,8 @@ class SelectionWalk(BitWalk):
         sums, by_size, fit = self.sums, self.predictors.by_size, self.factor.fit
         self.marginal.follow(fit, self.continuous)
         full = fit.count == len(self.factor.active)
-        sums.grow = -math.inf if full else by_size[sums.size + 1] - by_size[sums.size]
-        sums.shrink = by_size[max(sums.size - 1, 0)] - by_size[sums.size]
+        sums.grow = -math.inf if full else by_size[sums.n_in + 1] - by_size[sums.n_in]
+        sums.shrink = by_size[max(sums.n_in - 1, 0)] - by_size[sums.n_in]
 
     def assign(self, slot: int, predictor: int) -> None:
         working, predictors = self.working, self.predictors
@@ -164,7 +164,7 @@ class SelectionWalk(BitWalk):
 
     def log_target(self) -> float:
         sums = self.sums
-        prior = self.predictors.by_size[sums.size] + sums.log_odds
+        prior = self.predictors.by_size[sums.n_in] + sums.log_odds
         return self.marginal.log_evidence(self.factor.fit) + sums.constants + prior
 
     def pack(self, out: Array) -> None:
@@ -227,7 +227,7 @@ def _flip(walk: SelectionWalk, slot: int) -> None:
     for member in members.edges(slot):
         _toggle_column(walk, signed(members.others[member]))
     working.signs[slot], walk.x[working.predictors[slot]] = -sign, sign > 0.0
-    sums.size += int(sign)
+    sums.n_in += int(sign)
     sums.from_tail += int(sign) * (slot < walk.gram.n_subset)
     sums.log_odds += sign * working.log_odds[slot]
     sums.constants += sign * working.constants[slot]
@@ -242,7 +242,7 @@ def _refit(walk: SelectionWalk) -> None:
     walk.factor.clear()
     walk.unconditioned(len(working.columns))
     fill(working.signs, 1.0)
-    sums.size = sums.from_tail = 0
+    sums.n_in = sums.from_tail = 0
     sums.log_odds, sums.constants = 0.0, walk.predictors.constant
     for column in range(len(working.columns) - walk.predictors.n_always, len(working.columns)):
         _toggle_column(walk, column)

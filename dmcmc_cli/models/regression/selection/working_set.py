@@ -87,7 +87,7 @@ def _core(space: Space, promise: Floats, count: int, n_subset: int) -> Tuning:
 
 @dataclass(frozen=True)
 class GrowCore:
-    """The stage that moves likely predictors out of the tail. Growing only, the core must settle."""
+    """The stage that moves likely predictors out of the tail. Growing only, it must settle."""
 
     space: Space
     layout: Layout
@@ -102,8 +102,8 @@ class GrowCore:
             return plan.retuned(size=np.array(size)) if is_resized else plan
         plan = plan.saying(
             "working set",
-            f"Scored {len(core):,} likely predictors at every step, with {n_subset} drawn at random "
-            f"from the other {len(tail):,}.",
+            f"Scored {len(core):,} likely predictors at every step, with {n_subset} drawn at "
+            f"random from the other {len(tail):,}.",
         )
         promise = np.maximum(chances, self._of_near_copies(core, chances))
         is_crowded = chances[tail].sum() * SLOTS_A_MEMBER > CLEARLY_CROWDED * n_subset
