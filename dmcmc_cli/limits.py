@@ -1,5 +1,7 @@
-"""The limit on a problem's size: it must fit in the machine's memory."""
+"""The machine's memory, which limits a problem's size, and its cores."""
 
+import atexit
+import gc
 import os
 
 from dmcmc_cli.errors import InputError
@@ -22,6 +24,13 @@ def require_memory(n_bytes: float, what: str, remedy: str = "Make the problem sm
             f"{what} would need about {n_bytes / GB:,.1f} GB of memory, and the limit here is "
             f"{most / GB:,.1f} GB. {remedy}, or raise the limit with DMCMC_MEMORY_GB."
         )
+
+
+def collect_garbage_seldom() -> None:
+    """For a process of our own. Imports and a plain-Python model's states make many objects and
+    no cycles, and searching them at the usual rate takes a fifth of a run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def cores() -> int:

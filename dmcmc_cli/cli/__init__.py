@@ -1,7 +1,5 @@
 """The `dmcmc` command. Everything heavy is imported inside the command that needs it."""
 
-import atexit
-import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +7,7 @@ import click
 
 import dmcmc_cli
 from dmcmc_cli.cli.terminal import Terminal
+from dmcmc_cli.limits import collect_garbage_seldom
 from dmcmc_cli.models import KINDS
 
 Command = Callable[..., None]
@@ -26,9 +25,7 @@ def main() -> None:
     Example:
       dmcmc init discrete_gaussian | dmcmc sample -
     """
-    # Imports make many objects and no garbage. To search them for it takes a fifth of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
 
 
 def _output_options(command: Command) -> Command:

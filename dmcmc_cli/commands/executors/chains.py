@@ -35,7 +35,7 @@ from dmcmc_cli.limits import cores
 from dmcmc_cli.timing import Stopwatch
 
 # A round's length. Ctrl-C waits for its end, but each has a cost where chains must travel.
-THREAD_SECONDS, PROCESS_SECONDS, CLUSTER_SECONDS = 0.2, 0.5, 0.7
+THREAD_SECONDS, REMOTE_SECONDS = 0.2, 0.8
 LEAST_RUN_SECONDS = 0.15  # before any process is started
 COMPARED_STARTS = 4
 _UNREPEATABLE = (
@@ -51,7 +51,7 @@ def open_executor(
     workers = job.run.workers or cores()
     is_beside_others = threading.current_thread() is not threading.main_thread()  # as in a sweep
     if cluster:
-        remote = Remote(cluster, job, config, store, CLUSTER_SECONDS)
+        remote = Remote(cluster, job, config, store)
         if not remote.has_same_model():
             raise RunError(f"run.scheduler: {_UNREPEATABLE} Give it one, or run on one machine.")
         yield remote
@@ -65,7 +65,7 @@ def open_executor(
 
             def start() -> Remote:
                 pool = stack.enter_context(process_pool(min(workers, job.run.chains)))
-                return Remote(pool, job, config, store, PROCESS_SECONDS)
+                return Remote(pool, job, config, store)
 
             yield Growing(Local(map, store), start, warn)
 
@@ -83,10 +83,8 @@ class Local:
 
 
 class Remote:
-    def __init__(
-        self, pool: Pool, job: Job, config: Config, store: DrawStore, seconds: float
-    ) -> None:
-        self.pool, self.job, self.store, self.round_seconds = pool, job, store, seconds
+    def __init__(self, pool: Pool, job: Job, config: Config, store: DrawStore) -> None:
+        self.pool, self.job, self.store, self.round_seconds = pool, job, store, REMOTE_SECONDS
         self.order = pool.share(_Order(uuid.uuid4().hex, cloudpickle.dumps(config.for_workers())))
         self.trials = [
             pool.executor.submit(_fingerprint_there, self.order)

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dmcmc_cli.errors import InputError, RunError, missing_extra
+from dmcmc_cli.limits import collect_garbage_seldom
 
 CONNECT_SECONDS = 10
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -97,6 +98,7 @@ def _serve(parent: int, prints_to_stderr: bool) -> None:
     """Ctrl-C reaches every process of a job, but it is for the parent to act on."""
     for number in _STOPS:
         signal.signal(number, signal.SIG_IGN)
+    collect_garbage_seldom()
     if prints_to_stderr:
         os.dup2(2, 1)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
