@@ -12,7 +12,7 @@ from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.limits import cores
 from dmcmc_cli.models.regression.family import ExponentialFamily
 
-_TILE = 2**14  # numbers that are worked on at once, so that they stay in cache
+_TILE = 2**15  # numbers that are worked on at once, so that they stay in cache
 
 
 @dataclass

@@ -28,6 +28,7 @@ _SLOPES = np.array([
     1.365340806296348, 1.059523971016916, 0.830791313765644, 0.650732166639391,
     0.508135425366489, 0.396313345166341, 0.308904252267995, 0.238212616409306,
 ])  # fmt: skip
+_LINEAR = 40.0  # Beyond this, log(1 + e^η) is η to every digit.
 _VARIANCES = _SLOPES[:, None] ** -2
 _DENSITY_SHARES = _SHARES / math.sqrt(2 * math.pi)
 
@@ -42,7 +43,7 @@ class Binomial(ExponentialFamily):
 
     @staticmethod
     def cumulant(xp: Any, eta: Any) -> Any:
-        return xp.log(xp.exp(-xp.abs(eta)) + 1.0) + xp.maximum(eta, 0.0)
+        return xp.maximum(xp.log(xp.exp(xp.minimum(eta, _LINEAR)) + 1.0), eta)
 
     def mean(self, eta: Floats) -> Floats:
         with np.errstate(over="ignore"):
