@@ -38,16 +38,17 @@ def two_cores(name, target, steps):
 
 
 def two_processes(bits, steps):
-    """The whole command, since starting the processes is part of the cost."""
+    """The whole command too, since starting the processes is part of the cost."""
     config = {"seed": 1, "target": own_model(bits, plain=True), "run": {"steps": steps}}
 
-    def ratio():
+    def ratios():
         one, two = (command("sample", config, "--set", f"run.workers={n}") for n in (1, 2))
         assert len({(run["out"] / "draws.csv").read_bytes() for run in (one, two)}) == 1
-        return one["wall"] / two["wall"]
+        return one["seconds"]["sampling"] / two["seconds"]["sampling"], one["wall"] / two["wall"]
 
-    name = f"Plain Python, {bits} bits, the whole command"
-    return {"Target": name, "Two workers over one": median_of(3, ratio)}
+    names = f"Plain Python, {bits} bits", "The same, the whole command"
+    medians = np.median([ratios() for _ in range(3)], axis=0)
+    return [{"Target": name, "Two workers over one": m} for name, m in zip(names, medians)]
 
 
 def informed_against_naive(name, target):
@@ -70,7 +71,7 @@ def reading():
 def cores():
     spins = two_cores("256² lattice", lattice(256, 0.3), 5 * 10**7)
     selection = two_cores("Selection", autoregressive(500, 1000), 10**5)
-    publish("cores", [spins, selection, two_processes(20, 200_000)])
+    publish("cores", [spins, selection, *two_processes(20, 200_000)])
 
 
 def informed():

@@ -88,6 +88,9 @@ class VectorMath(Struct):
     def abs(self, x: float) -> float:
         return abs(x)
 
+    def minimum(self, a: float, b: float) -> float:
+        return a if a < b else b
+
     def maximum(self, a: float, b: float) -> float:
         return a if a > b else b
 

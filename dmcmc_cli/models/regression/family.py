@@ -64,7 +64,7 @@ class ExponentialFamily(Family):
     @staticmethod
     @abstractmethod
     def cumulant(xp: Any, eta: Any) -> Any:
-        """b(η), by arithmetic and `xp`'s exp, log, abs and maximum. It is compiled as well."""
+        """b(η), by arithmetic and `xp`'s exp, log, abs, minimum and maximum. It is compiled too."""
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
