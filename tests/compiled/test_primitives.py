@@ -12,6 +12,8 @@ from small_targets import settings_for
 import dmcmc_cli as dm
 from dmcmc_cli.compiled import entry_point, vector
 from dmcmc_cli.compiled.random import Stream
+from dmcmc_cli.models.regression.families.binomial import Binomial
+from dmcmc_cli.models.regression.selection.exact_state import compiled_family
 
 
 @entry_point
@@ -39,6 +41,19 @@ def test_polynomial_exp_and_log_match_libm():
 def _single_logs(x, logs):
     for i in range(len(x)):
         logs[i] = vector.single_log(x[i])
+
+
+@entry_point
+def _cumulants(family, etas, out):
+    for i in range(len(etas)):
+        out[i] = family.cumulant(etas[i])
+
+
+def test_one_formula_gives_the_logistic_cumulant_to_numpy_and_to_compiled_code():
+    etas, compiled = np.sinh(np.linspace(-9, 9, 1001)), np.zeros(1001)
+    _cumulants(compiled_family(Binomial), etas, compiled)
+    for found in (compiled, Binomial.cumulant(np, etas)):
+        assert found == pytest.approx(np.logaddexp(0, etas), rel=1e-12, abs=1e-13)
 
 
 def test_the_single_precision_log_matches_libm():

@@ -151,6 +151,13 @@ def test_any_lattice_has_a_picture(shape):
     assert "The lattice" in dm.write_report("out").read_text()
 
 
+@pytest.mark.parametrize("thin", [None, 12, 24, 48])
+def test_clusters_that_flip_to_and_fro_are_read_in_both_phases(thin):
+    target = {"kind": "ising", "lattice": [6], "coupling": -1, "field": 0.5, "beta": 8}
+    result = dm.sample(config(target, "cluster", seed=8, steps=10**6, thin=thin))
+    assert_probabilities(result.marginals, 0.5)
+
+
 def test_clusters_are_not_taken_where_frustration_defeats_them():
     signs = np.random.default_rng(0).choice([-1, 1], 435)
     edges = "".join(

@@ -92,7 +92,8 @@ class Wolff(Sampler):
         return True
 
     def span(self, rng: Variates, length: float) -> float:
-        return np.floor(length + rng.uniform())
+        """Widely spread, since a cold model's one cluster flips to and fro like a clock."""
+        return np.floor(length * (0.5 + rng.uniform()) + rng.uniform())
 
     def repeat(self, walk: State, rng: Variates, clock: Clock) -> None:
         """A cluster is grown at once, and then counted, so that a pause can fall within it."""
