@@ -62,14 +62,14 @@ class Config:
     settings: Settings
 
     @classmethod
-    def validated(cls, name: str, base: Path, given: dict[str, Any]) -> "Config":
+    def validated(cls, name: str, base: Path, given: dict[str, Any]) -> Config:
         try:
             settings = Settings.model_validate(given, context={"base": base})
         except ValidationError as error:
             raise InputError(f"{name}: {_explained(error.errors()[0])}") from None
         return cls(name, base, given | {"seed": settings.seed}, settings)
 
-    def varied(self, overrides: dict[str, Any], label: str = "") -> "Config":
+    def varied(self, overrides: dict[str, Any], label: str = "") -> Config:
         """A copy with nested or dotted `overrides`."""
         name = f"{self.name} ({label})" if label else self.name
         return self.validated(name, self.base, merged(self.given, overrides))
@@ -112,7 +112,7 @@ class Config:
         """`resolved`, with what `place` gives for each file."""
         return _map_sources(self.resolved, place)
 
-    def for_workers(self) -> "Config":
+    def for_workers(self) -> Config:
         """A copy for one core of a machine that may lack the files."""
         self_contained = replace(self, given=merged(self.given, self.sources()))
         return self_contained.varied({"run.scheduler": None, "run.workers": 1})

@@ -118,7 +118,7 @@ def _file(value: Any, info: ValidationInfo) -> Source:
 def _numbers(value: Any) -> Any:
     try:
         array = np.asarray(loose(value), dtype=float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError(
             "expected a number, or a list of numbers with rows of one length"
         ) from None

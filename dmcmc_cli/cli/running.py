@@ -26,7 +26,7 @@ TABLES = (
 
 
 def run_config(command: str, config: str, out: str | None, overrides: Any, **output: Any) -> None:
-    def run(context: "Context") -> "Result":
+    def run(context: Context) -> Result:
         from dmcmc_cli.commands.api import execute
         from dmcmc_cli.config import load_config
 
@@ -37,7 +37,7 @@ def run_config(command: str, config: str, out: str | None, overrides: Any, **out
 
 
 def resume_run(run: str, overrides: Any, **output: Any) -> None:
-    def resume(context: "Context") -> "Result":
+    def resume(context: Context) -> Result:
         from dmcmc_cli.commands.api import resume_in
 
         return resume_in(context, list(overrides))
@@ -53,7 +53,7 @@ def _fresh_folder(name: str) -> Path:
 
 
 def _present(
-    run: Callable[["Context"], "Result"],
+    run: Callable[[Context], Result],
     folder: Path,
     table: str | None,
     as_json: bool,
@@ -82,7 +82,7 @@ def _present(
             sys.exit(IMPRECISE)
 
 
-def _print(terminal: Terminal, result: "Result", table: str | None, as_json: bool) -> None:
+def _print(terminal: Terminal, result: Result, table: str | None, as_json: bool) -> None:
     from dmcmc_cli.files.folder import run_as_json
 
     name = table or result.run["main_table"]

@@ -62,7 +62,7 @@ class Terminal(logging.Handler):
         else:
             print(printable(message), file=sys.stderr)
 
-    def show(self, status: "Status") -> None:
+    def show(self, status: Status) -> None:
         if self.display is None:
             from dmcmc_cli.cli.display import ProgressDisplay
 
@@ -74,7 +74,7 @@ class Terminal(logging.Handler):
             self.display.close()
             self.display = None
 
-    def print_table(self, frame: "pd.DataFrame") -> None:
+    def print_table(self, frame: pd.DataFrame) -> None:
         self.end_progress()
         if self.stdout.isatty():
             from dmcmc_cli.cli.display import print_frame

@@ -39,7 +39,7 @@ class Context:
     label: str = ""
     stop: threading.Event = field(default_factory=threading.Event)
 
-    def within(self, name: str) -> "Context":
+    def within(self, name: str) -> Context:
         """For a sub-run. One that never began has nothing to resume."""
         out = self.out and self.out / name
         resuming = bool(self.resuming and out and (out / "config.yaml").exists())

@@ -66,7 +66,7 @@ def _is_id(column: Column) -> bool:
     if column.is_numeric():
         named_so = folded(column.name).replace("_", " ").split()[-1] == "id"
         return named_so and len(labels) == len(codes)
-    return looks_like_ids(len(labels), (codes >= 0).sum())
+    return looks_like_ids(len(labels), int((codes >= 0).sum()))
 
 
 def _for_regression(table: Table, binary: bool) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def _started(job: Job, ledger: Ledger) -> Simulation:
             return Simulation.resumed(job, saved)
         like = job.first_start
         starts = [np.fromiter(x, like.dtype).reshape(like.shape) for x in states_in_format_1(saved)]
-    except (KeyError, ValueError, TypeError):
+    except KeyError, ValueError, TypeError:
         raise InputError(
             f"{folder.checkpoint} does not fit this config. Restore config.yaml, or delete the "
             "checkpoint to repeat the run from its start."

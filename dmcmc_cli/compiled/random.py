@@ -79,7 +79,7 @@ class Stream(Variates):
     words: Words
 
     @classmethod
-    def seeded(cls, seed: np.random.SeedSequence) -> "Stream":
+    def seeded(cls, seed: np.random.SeedSequence) -> Stream:
         a, b, c, counter = np.random.SFC64(seed).state["state"]["state"]
         return cls(Words(a=a, b=b, c=c, counter=counter))
 
@@ -102,7 +102,7 @@ class PlainStream(Variates):
     source: random.Random
 
     @classmethod
-    def seeded(cls, seed: np.random.SeedSequence) -> "PlainStream":
+    def seeded(cls, seed: np.random.SeedSequence) -> PlainStream:
         return cls(random.Random(seed.generate_state(8).tobytes()))
 
     def uniform(self) -> float:

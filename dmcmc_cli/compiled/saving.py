@@ -4,13 +4,11 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from dmcmc_cli.compiled.structs import Struct
-
-T = TypeVar("T")
 
 
 class SelfSaving(ABC):
@@ -23,12 +21,12 @@ class SelfSaving(ABC):
     def reinstate(self, contents: Any) -> None: ...
 
 
-def parts(struct: Any, kind: type[T]) -> list[T]:
+def parts[T](struct: Any, kind: type[T]) -> list[T]:
     """Whatever is of this kind among a struct and its fields, at any depth, outermost first."""
     return [part for _, part in _named_parts(struct, "", set()) if isinstance(part, kind)]
 
 
-def as_plain(struct: T) -> T:
+def as_plain[T](struct: T) -> T:
     """The same struct with ordinary objects for records, which plain Python reads much faster."""
     converted: dict[int, Any] = {}  # A part that two fields share must stay shared.
 

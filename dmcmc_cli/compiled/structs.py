@@ -9,11 +9,17 @@ Compiled code takes positional arguments only, and runs without reference counti
 arrays, but may neither allocate one nor return a slice on its own.
 """
 
+from annotationlib import (
+    Format,
+    call_annotate_function,
+    get_annotate_from_class_namespace,
+    get_annotations,
+)
 from collections import namedtuple
 from collections.abc import Callable
 from functools import cache
-from inspect import get_annotations, isfunction
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+from inspect import isfunction
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from numba import typeof
@@ -22,29 +28,29 @@ from numba.extending import typeof_impl
 from dmcmc_cli.compiled.program import declare
 from dmcmc_cli.compiled.references import StructType
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Let compiled code call a small function, at no cost. Methods are inlined by default."""
     declare(function)
     return function
 
 
-def outline(function: F) -> F:
+def outline[F: Callable[..., Any]](function: F) -> F:
     """Compile a function or a method once, as a call, in place of a copy at each use."""
     declare(function, outlined=True)
     vars(function)["outlined"] = True
     return function
 
 
-def as_written(function: F) -> F:
+def as_written[F: Callable[..., Any]](function: F) -> F:
     """Inline, and keep the brackets. LLVM would turn a tree of sums into one slow chain."""
     vars(function)["as_written"] = True
     return inline(function)
 
 
-def compiled_as(body: Callable[..., Any], *, outlined: bool = False) -> Callable[[F], F]:
+def compiled_as[F: Callable[..., Any]](
+    body: Callable[..., Any], *, outlined: bool = False
+) -> Callable[[F], F]:
     """For a function that plain Python and compiled code must each do in their own way."""
 
     def decorate(function: F) -> F:
@@ -57,11 +63,12 @@ def compiled_as(body: Callable[..., Any], *, outlined: bool = False) -> Callable
 @dataclass_transform(frozen_default=True)
 class _Declared(type):
     def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> Any:
-        declared = get_annotations(type(name, (), dict(namespace)))
+        annotate = get_annotate_from_class_namespace(namespace)
+        declared = call_annotate_function(annotate, Format.FORWARDREF) if annotate else {}
         inherited = [field for base in bases for field in getattr(base, "_fields", ())]
         own = [field for field in declared if field not in namespace]
         for method in filter(isfunction, namespace.values()):
-            if "outlined" not in vars(method):
+            if method is not annotate and "outlined" not in vars(method):
                 declare(method)
         layout: Any = namedtuple(name, dict.fromkeys(inherited + own))  # type: ignore[misc]
         return super().__new__(cls, name, (layout, *bases), namespace | {"__slots__": ()})

@@ -18,7 +18,7 @@ class Batches(Struct):
     filling: Filling
 
     @classmethod
-    def empty(cls, width: int, *, counts: bool = False) -> "Batches":
+    def empty(cls, width: int, *, counts: bool = False) -> Batches:
         """Few, long batches. Wide rows of `counts` never see 2^32 readings, and can be small."""
         rows, dtype = (16, np.uint32) if counts and width > 1024 else (32, np.float64)
         return cls(np.zeros((rows, width), dtype), Filling())
@@ -52,7 +52,7 @@ class MomentBatches(Struct):
     origin: Floats
 
     @classmethod
-    def empty(cls, width: int) -> "MomentBatches":
+    def empty(cls, width: int) -> MomentBatches:
         """Many short batches, from which autocorrelations can be estimated."""
         rows = 4096 if width <= 16 else 512 if width <= 256 else 64
         return cls(Batches(np.zeros((rows, 2 * width)), Filling()), np.zeros(width))

@@ -59,7 +59,7 @@ class Averages:
         return self._find_mcse()
 
     @classmethod
-    def exact(cls, mean: Floats) -> "Averages":
+    def exact(cls, mean: Floats) -> Averages:
         return cls(mean[None], lambda: np.zeros_like(mean))
 
 

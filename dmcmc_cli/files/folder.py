@@ -83,7 +83,7 @@ def read_run(path: Path) -> dict[str, Any]:
     try:
         run = json.loads((path / "run.json").read_text(encoding="utf-8"))
         written_as = int(run["format"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise InputError(f"{path} is not a run folder: it has no readable run.json.") from None
     if written_as > FORMAT:
         raise InputError(
@@ -103,7 +103,7 @@ def load(run: str | os.PathLike[str]) -> Result:
     }
     try:
         config = yaml.safe_load((path / "config.yaml").read_text(encoding="utf-8"))
-    except (OSError, ValueError, yaml.YAMLError):
+    except OSError, ValueError, yaml.YAMLError:
         raise InputError(f"{path}: its config.yaml is missing or damaged.") from None
     result = Result(tables, info, config, path)
     inside = (path / Path(name).name for name in info.get("runs", ()))

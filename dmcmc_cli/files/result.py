@@ -41,7 +41,7 @@ class Result:
             table = self._tables[name] = table()
         return table
 
-    def in_memory(self) -> "Result":
+    def in_memory(self) -> Result:
         """Itself, with every table read, so that it no longer needs its folder."""
         for name in self._tables:
             self.table(name)

@@ -22,18 +22,18 @@ class Source:
         self.name, self.path, self.content, self.frame = name, path, content, frame
 
     @classmethod
-    def at(cls, path: Path) -> "Source":
+    def at(cls, path: Path) -> Source:
         if path.is_file():
             return cls(path.name, path)
         return cls(path.name, content=path.read_bytes())  # A pipe can be read only once.
 
     @classmethod
-    def of_frame(cls, frame: Any) -> "Source":
+    def of_frame(cls, frame: Any) -> Source:
         return cls("the DataFrame", frame=frame)
 
     @classmethod
     @cache
-    def of_stdin(cls) -> "Source":
+    def of_stdin(cls) -> Source:
         return cls("standard input", content=sys.stdin.buffer.read())
 
     def __reduce__(self) -> tuple[Any, ...]:

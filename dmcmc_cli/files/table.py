@@ -27,7 +27,7 @@ def folded(name: object) -> str:
 
 @dataclass
 class Column:
-    table: "Table"
+    table: Table
     name: str
     cells: Any  # an Arrow array
 

@@ -44,7 +44,7 @@ class Pace(NamedTuple):
     @classmethod
     def of(
         cls, costs: Costs, step: float, shortest: float, longest: float, thin: int | None
-    ) -> "Pace":
+    ) -> Pace:
         """`step` is a step's cost. Readings are from `shortest` to `longest` steps apart."""
 
         def spacing(cost: float, share: float) -> float:

@@ -42,7 +42,7 @@ class Tally(Struct):
     best: Array
 
     @classmethod
-    def empty(cls, n_readings: int, n_features: int, snapshot: Array) -> "Tally":
+    def empty(cls, n_readings: int, n_features: int, snapshot: Array) -> Tally:
         reading, means, squares = np.zeros((3, n_readings))
         return cls(Mass(), reading, means, squares, np.zeros(n_features), snapshot.copy())
 

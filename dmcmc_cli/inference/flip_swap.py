@@ -31,7 +31,7 @@ class FlipSwap(Walk):
     scratch: Floats
 
     @classmethod
-    def around_walk(cls, inner: Any, n: int) -> "FlipSwap":
+    def around_walk(cls, inner: Any, n: int) -> FlipSwap:
         order, places = np.zeros(n, np.int64), np.zeros(n, np.int64)
         return cls(inner.x, inner.continuous, inner.now, inner, Ones(), order, places, np.zeros(n))
 
@@ -124,7 +124,7 @@ class WithSwaps(Through):
     """A kernel that moves by flips and trades, on a state that knows only flips."""
 
     @classmethod
-    def around(cls, walk: Any, kernel: Kernel) -> "WithSwaps":
+    def around(cls, walk: Any, kernel: Kernel) -> WithSwaps:
         return cls(FlipSwap.around_walk(walk, walk.n_moves()), kernel)
 
     def prepare(self, state: Any, rng: Variates) -> None:

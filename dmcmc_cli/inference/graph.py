@@ -15,7 +15,7 @@ class Graph(Struct):
     others: Ints
 
     @classmethod
-    def of_sorted_edges(cls, sites: Ints, others: Ints, n_sites: int) -> "Graph":
+    def of_sorted_edges(cls, sites: Ints, others: Ints, n_sites: int) -> Graph:
         starts = np.append(0, np.cumsum(np.bincount(sites, minlength=n_sites)))
         return cls(frozen(starts, np.int64), frozen(others, np.int32))
 
@@ -30,7 +30,7 @@ class Graph(Struct):
     def largest_neighbourhood(self) -> int:
         return 1 + int(np.diff(self.starts).max())
 
-    def or_complete(self) -> "Graph":
+    def or_complete(self) -> Graph:
         """No rows at all, if it is so dense that recomputing every ratio is the faster way."""
         n_sites = len(self.starts) - 1
         dense = 4 * (len(self.others) + n_sites) > n_sites**2

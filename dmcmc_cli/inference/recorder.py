@@ -34,7 +34,7 @@ class Draws(Struct):
     snapshots: Array
 
     @classmethod
-    def empty(cls, capacity: int, stride: int, n_values: int, snapshot: Array) -> "Draws":
+    def empty(cls, capacity: int, stride: int, n_values: int, snapshot: Array) -> Draws:
         rows = capacity + 1
         snapshots = np.zeros((rows, len(snapshot)), snapshot.dtype)
         columns = np.zeros(rows, np.int64), np.zeros(rows, bool), np.zeros((rows, n_values))
@@ -101,7 +101,7 @@ class Recorder(Struct):
         marks.accepted = clock.accepted
         return full
 
-    def make_room(self, spill: Callable[["Draws"], None] | None) -> None:
+    def make_room(self, spill: Callable[[Draws], None] | None) -> None:
         """Thin the draws, unless there is somewhere to `spill` them all."""
         self.moments.batches.merge_if_full()
         self.features.merge_if_full()

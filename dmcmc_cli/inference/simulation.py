@@ -68,7 +68,7 @@ class Simulation:
         self._work_a_second = 1e4  # in declared nanoseconds; a user's code may be far slower
 
     @classmethod
-    def begun(cls, job: Job, starts: Sequence[Array] = ()) -> "Simulation":
+    def begun(cls, job: Job, starts: Sequence[Array] = ()) -> Simulation:
         """From the job's own starts, or else from these, taken in turn."""
         simulation = cls(job, Progress())
         plan = warmup.first_plan(
@@ -82,7 +82,7 @@ class Simulation:
         return simulation
 
     @classmethod
-    def resumed(cls, job: Job, saved: dict[str, Any]) -> "Simulation":
+    def resumed(cls, job: Job, saved: dict[str, Any]) -> Simulation:
         simulation, plan = cls(job, Progress(**saved["progress"])), Plan(**saved["plan"])
         chains = [job.blank_chain(plan, sampling=simulation.sampling) for _ in saved["chains"]]
         for chain, values in zip(chains, saved["chains"]):

@@ -27,7 +27,7 @@ class Weights(Struct):
     extent: Extent
 
     @classmethod
-    def empty(cls, capacity: int) -> "Weights":
+    def empty(cls, capacity: int) -> Weights:
         starts, size = [0], max(capacity, 2)
         while size > 1:
             size = -(-size // WIDTH)

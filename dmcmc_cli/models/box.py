@@ -179,7 +179,7 @@ def whole_numbers(initial: Any, count: int) -> Ints:
     """`run.initial` as a vector. One number fills every coordinate."""
     try:
         values = np.asarray(initial, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.array(np.nan)
     whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     if not whole or (values.ndim and values.size != count):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # `vi` does not wait for numba.
     from dmcmc_cli.inference.variational.posterior import Posterior
 
 
-def build_model(target: TargetSettings, neighborhood: NeighborhoodSettings | None) -> "Model":
+def build_model(target: TargetSettings, neighborhood: NeighborhoodSettings | None) -> Model:
     neighborhood = neighborhood or NeighborhoodSettings(kind=target.neighborhoods[0])
     if neighborhood.kind not in target.neighborhoods:
         raise InputError(
@@ -22,7 +22,7 @@ def build_model(target: TargetSettings, neighborhood: NeighborhoodSettings | Non
     return load(KINDS[target.kind].model)(target, neighborhood)
 
 
-def build_posterior(target: TargetSettings, rows: Any = None) -> "Posterior":
+def build_posterior(target: TargetSettings, rows: Any = None) -> Posterior:
     """From these `rows` of the data alone, if any are given."""
     if (path := KINDS[target.kind].posterior) is None:
         fitted = [name for name, kind in KINDS.items() if kind.posterior]

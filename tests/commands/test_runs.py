@@ -119,11 +119,10 @@ def test_chains_in_different_modes_exit_3_with_tables_but_a_fixed_budget_exits_0
     path = write("c.yaml", config(python_target(TWO_MODES), "informed", chains=8, max_seconds=0.5))
     outcome = dmcmc("sample", path, "--out", "out")
     assert outcome.exit_code == 3
-    assert "different modes" in outcome.stderr
     assert "x" in set(printed_table(outcome)["variable"])
     fixed = dmcmc("sample", path, "--set", "run.steps=500", "--set", "run.warmup=50")
     assert fixed.exit_code == 0
-    assert "Not converged" in fixed.stderr
+    assert "Not converged" in fixed.stderr and "different modes" in fixed.stderr
 
 
 def test_a_folder_that_holds_anything_is_never_overwritten():

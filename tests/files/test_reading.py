@@ -50,7 +50,7 @@ FORMS = {
     "blank rows": "\n"
     + text().replace("no\n", "no\n\n", 1).replace("yes\n", "yes\n,,,\n  \n", 1)
     + "\n,,,\n",
-    "trailing separators": text(lineterminator=",\n"),
+    "trailing separators": text().replace("\n", ",\n"),
     "pandas index": text(index=True),
     "R row names": text(index=True, index_label=False, sep="\t"),
     "stray spaces": text(sep=";").replace(";", " ; "),

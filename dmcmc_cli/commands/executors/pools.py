@@ -38,7 +38,7 @@ def dask_pool(address: str | None) -> Iterator[Pool | None]:
         raise missing_extra("run.scheduler", "dask") from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(
             f"run.scheduler: there is no Dask scheduler at {address}. Start one with `dask "
             "scheduler`, and its workers with `dask worker ADDRESS`."

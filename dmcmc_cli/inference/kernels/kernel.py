@@ -56,7 +56,7 @@ class Countdown(Struct):
     ticks: Ticks
 
     @classmethod
-    def every(cls, stride: float) -> "Countdown":
+    def every(cls, stride: float) -> Countdown:
         return cls(Ticks(stride=max(1, round(stride))))
 
     def is_due(self, rng: Variates) -> bool:

@@ -50,7 +50,7 @@ class Sampler(Kernel):
         return Stretch(cls.build_for(method, setting), Caches())
 
     @classmethod
-    def build_for(cls, method: str, setting: Setting) -> "Sampler":
+    def build_for(cls, method: str, setting: Setting) -> Sampler:
         usual, own = cls.build(setting), setting.moves.own_samplers.get(method)
         return own(usual) if own else usual
 

@@ -15,11 +15,11 @@ class Gaussian(NamedTuple):
     root: Floats
 
     @classmethod
-    def with_precision(cls, mean: Floats, precision: Floats) -> "Gaussian":
+    def with_precision(cls, mean: Floats, precision: Floats) -> Gaussian:
         return cls(mean, np.linalg.inv(np.linalg.cholesky(precision)).T)
 
     @classmethod
-    def with_any_root(cls, mean: Floats, root: Floats) -> "Gaussian":
+    def with_any_root(cls, mean: Floats, root: Floats) -> Gaussian:
         """By QR, which does not square the condition number as forming the covariance would."""
         triangle = np.transpose(np.linalg.qr(root.T, mode="r"))
         return cls(mean, triangle * np.sign(np.diag(triangle)))

@@ -19,7 +19,7 @@ class Members(NamedTuple):
     records: Ints
     blocks: Ints  # of each. A pair is allowed if both its records have the same.
 
-    def part(self, which: Ints | slice) -> "Members":
+    def part(self, which: Ints | slice) -> Members:
         return Members(self.records[which], self.blocks[which])
 
 

@@ -48,7 +48,7 @@ class Field:
     def frequencies(self) -> Floats:
         """Of each value, in both files together. The blank's is 1."""
         counts = np.bincount(np.append(self.left, self.right), minlength=len(self.values))
-        return np.append(1.0, counts[1:] / max(counts[1:].sum(), 1))
+        return np.append(1.0, counts[1:] / max(int(counts[1:].sum()), 1))
 
     def compared(self, left: Ints, right: Ints) -> Compared:
         """For some left records and some right ones."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +17,6 @@ MOST_PAIRS = 4 * 10**9
 _TILE_PAIRS = 2**21
 _CACHE_BYTES = 2**28
 
-T = TypeVar("T")
 # Log weights for a field, from its levels between distinct values and the codes of the left ones.
 Scorer = Callable[[Array, Ints], Floats]
 
@@ -68,7 +66,7 @@ class Tiling:
                 self.tiles.append(Tile(left.part(slice(top, top + height)), right, fields))
         self._room = _CACHE_BYTES
 
-    def map(self, function: Callable[[Tile, list[Compared]], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Tile, list[Compared]], T]) -> Iterator[T]:
         """In order, on every core, with only a few results waiting at a time."""
 
         def visit(tile: Tile) -> T:

@@ -36,7 +36,7 @@ class MatchingPrior(Struct):
     by_count: Floats  # the log prior of a matching of m links, with p and λ integrated out
 
     @classmethod
-    def of(cls, model: int, n_left: int, n_right: int) -> "MatchingPrior":
+    def of(cls, model: int, n_left: int, n_right: int) -> MatchingPrior:
         larger, smaller, n = max(n_left, n_right), min(n_left, n_right), n_left + n_right
         m = np.arange(smaller + 1.0)
         logs = 0 * m

@@ -25,7 +25,7 @@ class Response:
     sizes: Floats  # of each row: its trials, or its exposure
     description: str
 
-    def of_rows(self, kept: Array) -> "Response":
+    def of_rows(self, kept: Array) -> Response:
         return replace(self, values=self.values[kept], sizes=self.sizes[kept])
 
 

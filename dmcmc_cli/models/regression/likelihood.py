@@ -22,7 +22,7 @@ class Likelihood:
     values: Floats
     sizes: Floats
 
-    def of_columns(self, columns: Ints) -> "Likelihood":
+    def of_columns(self, columns: Ints) -> Likelihood:
         return replace(self, matrix=self.matrix[columns])
 
     @cached_property

@@ -33,7 +33,7 @@ class RegressionPosterior(Posterior):
     def start(self) -> Gaussian:  # type: ignore[override]
         return Gaussian(self.prior_mean, np.diag(self.prior_sd))
 
-    def of_columns(self, columns: Ints) -> "RegressionPosterior":
+    def of_columns(self, columns: Ints) -> RegressionPosterior:
         priors = self.prior_mean[columns], self.prior_sd[columns]
         return RegressionPosterior(self.likelihood.of_columns(columns), *priors)
 

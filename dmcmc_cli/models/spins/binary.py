@@ -174,7 +174,7 @@ class Ising(TwoValued):
         )
 
 
-def qubo(settings: QuboSettings, neighborhood: NeighborhoodSettings) -> "Qubo":
+def qubo(settings: QuboSettings, neighborhood: NeighborhoodSettings) -> Qubo:
     terms = read_terms(settings.terms)[0]
     return Qubo(terms, settings.offset, settings.inverse_temperature, neighborhood)
 

@@ -28,7 +28,7 @@ class UserPosterior(Posterior):
             mean = np.array(initial, dtype=float).ravel()
             given = vars(file.module).get("initial_sd", 1.0)
             sd = np.broadcast_to(np.array(given, float), mean.shape)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             mean = sd = np.array([np.nan])
         if not (mean.size and np.isfinite(mean + sd).all() and (sd > 0).all()):
             raise ModelError(

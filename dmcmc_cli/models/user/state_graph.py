@@ -48,7 +48,7 @@ def text_of(state: Any) -> str:
 
 @dataclass
 class Neighbours:
-    nodes: list["Node"]
+    nodes: list[Node]
     places: dict[Hashable, int]
     chances: list[float]
 
@@ -64,7 +64,7 @@ class Neighbours:
 class Node:
     """A state. The user's code is asked about it only when an answer is needed."""
 
-    def __init__(self, graph: "StateGraph", key: Hashable, state: Any) -> None:
+    def __init__(self, graph: StateGraph, key: Hashable, state: Any) -> None:
         self.graph, self.key, self.state = graph, key, state
 
     @cached_property

@@ -54,7 +54,7 @@ class Leaders(Struct):
     snapshots: Array
 
     @classmethod
-    def empty(cls, snapshot: Array) -> "Leaders":
+    def empty(cls, snapshot: Array) -> Leaders:
         snapshots = np.zeros((2 * KEPT, len(snapshot)), np.uint8)
         return cls(Kept(), np.zeros(2 * KEPT), np.zeros(2 * KEPT), snapshots)
 

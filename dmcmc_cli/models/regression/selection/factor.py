@@ -43,7 +43,7 @@ class Factor(Struct):
     block_vector: Floats
 
     @classmethod
-    def empty(cls, width: int, capacity: int, largest_group: int) -> "Factor":
+    def empty(cls, width: int, capacity: int, largest_group: int) -> Factor:
         return cls(
             fit=Fit(),
             active=np.zeros(capacity, np.int64),

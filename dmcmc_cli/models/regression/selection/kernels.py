@@ -45,7 +45,7 @@ class RedrawSubset(Kernel):
     count: Redraws
 
     @classmethod
-    def new(cls) -> "RedrawSubset":
+    def new(cls) -> RedrawSubset:
         return cls(Redraws())
 
     def step(self, state: SelectionWalk, rng: Variates) -> bool:
@@ -91,7 +91,7 @@ class Leaps(Kernel):
     path: Ints  # scratch
 
     @classmethod
-    def of(cls, masks: Array) -> "Leaps":
+    def of(cls, masks: Array) -> Leaps:
         """A row for each leap, and a column for each predictor."""
         leaps, predictors = np.nonzero(masks)
         sets = Graph.of_sorted_edges(leaps, predictors, len(masks))

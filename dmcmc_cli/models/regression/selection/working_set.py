@@ -44,7 +44,7 @@ class Layout:
     n_subset: int
 
     @classmethod
-    def of(cls, space: Space, tuning: Tuning) -> "Layout":
+    def of(cls, space: Space, tuning: Tuning) -> Layout:
         core, n_subset, firsts = tuning["core"], int(tuning["subset"]), space.firsts
         tail = np.setdiff1d(np.arange(len(firsts)), core)
         terms = np.concatenate([tail[:n_subset], core])
@@ -113,7 +113,7 @@ class GrowCore:
         left_out = size - np.cumsum(np.sort(chances)[::-1])
         surplus = (left_out * SLOTS_A_MEMBER > n_subset).sum()
         needed = np.any([*(state.x for state in epoch.states), *plan.tuning["leaps"]], axis=0)
-        count = max((promise > NOTABLE).sum() + SMALL_SUBSET, surplus, needed.sum(), len(core))
+        count = np.max([(promise > NOTABLE).sum() + SMALL_SUBSET, surplus, needed.sum(), len(core)])
         promise[core] *= 2  # On a near tie, a predictor stays where it is.
         promise[needed] = np.inf
         return plan.retuned(**_core(self.space, promise, int(count), n_subset), size=np.array(size))
