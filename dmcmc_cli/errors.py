@@ -18,6 +18,10 @@ class InputError(DmcmcError):
     exit_code = 2
 
 
+class ModelError(InputError):
+    """The user's code raised an exception, or broke its contract."""
+
+
 class WrongCommand(InputError):
     """The target may be sound, but it is one for the other of `sample` and `vi`."""
 

@@ -13,3 +13,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def never_exact(monkeypatch):
+    """For tests of chains, on targets that `auto` would solve without any."""
+    monkeypatch.setattr("dmcmc_cli.commands.sample.may_solve", lambda config: False)

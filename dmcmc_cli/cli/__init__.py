@@ -71,7 +71,9 @@ _add_config_command(
     "compare", "Run samplers, or regression models, side by side.", "configs/gaussian.yaml"
 )
 _add_config_command(
-    "exact", "Enumerate a small target, without error.", "configs/gaussian.yaml --print marginals"
+    "exact",
+    "Solve a small or sparse target, without error.",
+    "configs/gaussian.yaml --print marginals",
 )
 
 

@@ -9,7 +9,7 @@ from dmcmc_cli.commands.context import Context
 from dmcmc_cli.commands.dispatch import run_one
 from dmcmc_cli.config import Config, ConfigLike, load_config
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.files.folder import load, read_run
+from dmcmc_cli.files.folder import EXACT_METHODS, load, read_run
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.inference.settings import BUDGETS
 
@@ -20,7 +20,7 @@ _EXTENDABLE = [f"run.{key}" for key in (*BUDGETS, *_PRECISION, "workers", "sched
 
 
 def sample(config: ConfigLike, out: Out = None) -> Result:
-    """Run MCMC on a discrete target."""
+    """Run MCMC on a discrete target, or solve it exactly if that is cheap."""
     return execute("sample", load_config(config), _context(out))
 
 
@@ -35,7 +35,7 @@ def compare(config: ConfigLike, out: Out = None) -> Result:
 
 
 def exact(config: ConfigLike, out: Out = None) -> Result:
-    """Enumerate a small target."""
+    """Solve a small or sparsely connected target exactly."""
     return execute("exact", load_config(config), _context(out))
 
 
@@ -71,7 +71,8 @@ def resume_in(context: Context, overrides: list[str]) -> Result:
         overrides = [*(f"run.{key}=null" for key in BUDGETS), *overrides]
     config = load_config(folder / "config.yaml", overrides)
     steps, done = config.settings.run.steps, load(folder)
-    if steps and "chains" in done.table_names and run["status"] == "complete":
+    has_steps = "chains" in done.table_names and run["method"] not in EXACT_METHODS
+    if steps and has_steps and run["status"] == "complete":
         taken = int(done.chains["steps"].max())
         if steps < taken:
             raise InputError(f"run.steps: it is a total, and {taken:,} are taken. Give more.")

@@ -49,6 +49,7 @@ def _describe(config: Config) -> list[str]:
 
 
 def _describe_sampling(config: Config) -> list[str]:
+    from dmcmc_cli.commands.exact import is_cheap, may_solve
     from dmcmc_cli.commands.jobs import build_job
 
     job, settings = build_job(config), config.settings
@@ -64,6 +65,8 @@ def _describe_sampling(config: Config) -> list[str]:
     ]
     budget = f"until MCSE ≤ {run.mcse:g} and ESS ≥ {run.ess:g}, or {run.max_seconds:g} seconds"
     lines = [*job.model.description, *job.model.notes]
+    if may_solve(config) and is_cheap(job.model):
+        lines.append("sample: it is cheap to solve exactly, so these settings will not be needed")
     lines.append(f"sample: method {method}, {kind} moves, tempering {sampler.tempering}")
     lines.append(f"run: {run.chains} chains, {budgets[0] if budgets else budget}")
     if not isinstance(sampler.balancing, str):

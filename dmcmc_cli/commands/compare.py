@@ -1,6 +1,7 @@
 """`compare`: samplers at an equal budget, or regressions by their evidence."""
 
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,9 @@ def _compare_samplers(ledger: Ledger, variants: dict[str, Config]) -> Result:
             exact[key] = exact_if_quick(variant, model)
     with ledger.open():
         runs = {
-            name: run_or_reload(run_sample, v, ledger.context.within(name))
+            name: run_or_reload(
+                partial(run_sample, must_sample=True), v, ledger.context.within(name)
+            )
             for name, v in variants.items()
         }
         rows = [

@@ -27,7 +27,7 @@ class Ledger:
         self.folder = Folder(context.out, config.settings.output.format) if context.out else None
         if self.folder and not context.resuming:
             self.folder.require_empty()
-        self._earlier: dict[str, Any] = {}
+        self.earlier: dict[str, Any] = {}
         self.run: dict[str, Any] = {
             "format": FORMAT,
             "version": __version__,
@@ -73,8 +73,8 @@ class Ledger:
         if not self.context.resuming:
             folder.require_empty()
         if self.context.resuming and (folder.path / "run.json").exists():
-            self._earlier = read_run(folder.path)
-            if self._earlier["format"] < FORMAT:
+            self.earlier = read_run(folder.path)
+            if self.earlier["format"] < FORMAT:
                 self.note([keep_as_written(folder.path)])
         self.run["inputs"] = {key: source.digest for key, source in self.config.sources().items()}
         self.run["table_format"] = self.config.settings.output.format
@@ -84,7 +84,7 @@ class Ledger:
 
     def _interim(self) -> dict[str, Any]:
         """While a run is extended, its earlier tables stay readable."""
-        return self._earlier | self.run
+        return self.earlier | self.run
 
     def finish(self, tables: dict[str, Deferred], inference: float, **facts: Any) -> Result:
         """Write what is not yet in the folder. `run.json` goes last, and vouches for the rest."""

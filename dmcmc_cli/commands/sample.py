@@ -8,17 +8,19 @@ import numpy as np
 
 from dmcmc_cli.commands.context import Context, Interrupted, Status
 from dmcmc_cli.commands.draw_store import DrawStore
+from dmcmc_cli.commands.exact import Solved, finish_exactly, in_place_of_sampling, may_solve
 from dmcmc_cli.commands.executors.chains import open_executor
 from dmcmc_cli.commands.executors.pools import dask_pool
-from dmcmc_cli.commands.jobs import build_job
+from dmcmc_cli.commands.jobs import build_job, model_of
 from dmcmc_cli.commands.ledger import Ledger
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.checkpoint import read_checkpoint, write_checkpoint
-from dmcmc_cli.files.folder import FORMAT, Folder
+from dmcmc_cli.files.folder import EXACT_METHODS, FORMAT, Folder
 from dmcmc_cli.files.result import Deferred, Result
 from dmcmc_cli.files.upgrade import states_in_format_1
 from dmcmc_cli.inference import tables
+from dmcmc_cli.inference.exact import CHEAP, budget_after
 from dmcmc_cli.inference.job import Job
 from dmcmc_cli.inference.simulation import Executor, Simulation
 from dmcmc_cli.timing import Stopwatch
@@ -27,17 +29,26 @@ CHECKPOINT_SECONDS = 3.0
 CHECKPOINT_SHARE = 0.03  # of the time, at most
 
 
-def run_sample(config: Config, context: Context) -> Result:
+def run_sample(config: Config, context: Context, *, must_sample: bool = False) -> Result:
     ledger = Ledger("sample", config, context)
     context.show(Status("reading"))
-    job = build_job(config)
-    ledger.introduce(job.model)
+    model, is_free = model_of(config), may_solve(config) and not must_sample
+    ledger.introduce(model)
+    if config.settings.run.initial is not None:
+        model.given_start(config.settings.run.initial)
+    has_chains = bool(ledger.folder and ledger.folder.checkpoint.exists())
+    if is_free and not has_chains and (solved := in_place_of_sampling(ledger, model)):
+        with ledger.open():
+            return finish_exactly(ledger, model, solved)
+    job = build_job(config, model)
     with dask_pool(job.run.scheduler) as cluster, ledger.open():
         context.show(Status("starting"))
         simulation, store = _started(job, ledger), DrawStore(job, ledger.folder)
         executor = open_executor(job, config, store, cluster, lambda note: ledger.note([note]))
         with context.deferring_interrupts(), executor as opened:
-            _run(simulation, opened, ledger)
+            solved = _run(simulation, opened, ledger, is_free=is_free)
+        if solved:
+            return finish_exactly(ledger, model, solved)
         result = _finish(simulation, store, ledger)
     if context.stop.is_set():
         raise Interrupted(result)
@@ -48,10 +59,17 @@ def _started(job: Job, ledger: Ledger) -> Simulation:
     if (folder := ledger.folder) is None or not folder.checkpoint.exists():
         if folder:
             folder.checkpoint.parent.mkdir(exist_ok=True)
+        if ledger.earlier.get("method") in EXACT_METHODS:
+            ledger.note(["It was solved exactly. Under a budget, it is sampled afresh instead."])
         return Simulation.begun(job)
     saved = read_checkpoint(folder.checkpoint)
     try:
         if "format" in saved:
+            if not job.has_fingerprint(saved["fingerprint"]):
+                raise InputError(
+                    "target.file: it now gives another model than when the run began, as it would "
+                    "if it read a file that has changed. Restore that, or start a new run."
+                )
             return Simulation.resumed(job, saved)
         like = job.first_start
         starts = [np.fromiter(x, like.dtype).reshape(like.shape) for x in states_in_format_1(saved)]
@@ -66,23 +84,34 @@ def _started(job: Job, ledger: Ledger) -> Simulation:
 
 
 def _save(simulation: Simulation, folder: Folder) -> None:
-    write_checkpoint(folder.checkpoint, {"format": FORMAT} | simulation.save())
+    header = {"format": FORMAT, "fingerprint": simulation.job.fingerprint}
+    write_checkpoint(folder.checkpoint, header | simulation.save())
 
 
-def _run(simulation: Simulation, executor: Executor, ledger: Ledger) -> None:
-    folder, context = ledger.folder, ledger.context
+def _run(
+    simulation: Simulation, executor: Executor, ledger: Ledger, *, is_free: bool
+) -> Solved | None:
+    """A run that `is_free` gives way to the exact answer, if that turns out to be the cheaper."""
+    folder, context, tried = ledger.folder, ledger.context, CHEAP
     since_saved, interval = Stopwatch(), CHECKPOINT_SECONDS
     for _ in simulation.rounds(executor):
         if context.watcher:
             context.show(_status(simulation))
         if context.stop.is_set():
             break
+        if is_free and (budget := budget_after(simulation.work)) > tried:
+            tried = budget
+            if solved := in_place_of_sampling(ledger, simulation.job.model, budget):
+                if folder:
+                    folder.checkpoint.unlink(missing_ok=True)
+                return solved
         if folder and since_saved.total > interval:
             since_saved = Stopwatch()
             _save(simulation, folder)
             interval = max(CHECKPOINT_SECONDS, since_saved.total / CHECKPOINT_SHARE)
     if folder:
         _save(simulation, folder)
+    return None
 
 
 def _status(simulation: Simulation) -> Status:

@@ -76,9 +76,11 @@ def _check_inputs(command: str, config: Config) -> None:
     if command == "vi" or (command == "compare" and compares_fits(config)):
         build_posterior(config.settings.target)
     else:
-        from dmcmc_cli.commands.jobs import build_job
+        from dmcmc_cli.commands.exact import is_cheap, may_solve
+        from dmcmc_cli.commands.jobs import build_job, model_of
 
-        build_job(config)
+        if not (is_cheap(model := model_of(config)) and may_solve(config)):
+            build_job(config, model)
 
 
 def _run_cells(command: str, cells: list[Cell], ledger: Ledger) -> Iterator[Result]:

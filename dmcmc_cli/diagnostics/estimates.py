@@ -114,6 +114,11 @@ class Moments:
         self._second = batches[..., width:] + shift * (2 * batches[..., :width] + shift)
         self._enough = batches.shape[1] >= 4
 
+    @classmethod
+    def of_draws(cls, values: Floats) -> Moments:
+        offsets = values - values[0]
+        return cls([Series(np.hstack([offsets, offsets**2]), len(values), 1)], [values[0]])
+
     @cached_property
     def ess(self) -> Floats:
         if not self._enough:

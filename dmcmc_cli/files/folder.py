@@ -17,6 +17,7 @@ from dmcmc_cli.files import writing
 from dmcmc_cli.files.result import Result
 
 FORMAT = 2
+EXACT_METHODS = ("enumeration", "elimination")  # as `method` in run.json
 _LOCK = ".lock"
 
 

@@ -1,9 +1,7 @@
 """The one reader for users' tables: CSV and its kin, gzip, Parquet, workbooks and DataFrames."""
 
 import csv
-import gzip
 import io
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,38 +13,22 @@ from dmcmc_cli.files.delimited import read_delimited
 from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import Table, folded
-from dmcmc_cli.limits import require_memory
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(source: Source, layout: Layout) -> Table:
     """The format is told by the content, so neither the name nor a pipe can mislead."""
     if source.frame is not None:
         return _from_frame(source)
+    source = source.unzipped()
     with source.open() as stream:
         start = stream.read(4)
-    if start.startswith(_GZIP):
-        return read_table(_unzipped(source), layout)
     if start == _PARQUET:
         return _from_parquet(source)
     if start in _WORKBOOKS:
         return _from_workbook(source, layout)
     return read_delimited(source.read(), source.name, layout)
-
-
-def _unzipped(source: Source) -> Source:
-    content = bytearray()
-    try:
-        with source.open() as packed, gzip.open(packed) as stream:
-            while block := stream.read(2**26):
-                content += block
-                require_memory(4 * len(content), f"{source.name}, unpacked so far,")
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{source.name}: the gzip file is damaged ({error}). Copy it again."
-        ) from None
-    return Source(source.name, content=bytes(content))
 
 
 def _named(names: Sequence[Any]) -> dict[int, str]:

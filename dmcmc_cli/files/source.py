@@ -1,16 +1,20 @@
 """An input that a config names: a file, standard input, or a DataFrame."""
 
+import gzip
 import hashlib
 import io
 import sys
+import zlib
 from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, Any
 
 from dmcmc_cli.errors import InputError
+from dmcmc_cli.limits import require_memory
 
 # Unicode, and what Windows writes in the West. A wider field only brings wrong guesses.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_GZIP = b"\x1f\x8b"
 
 
 class Source:
@@ -53,6 +57,24 @@ class Source:
     def read(self) -> bytes:
         with self.open() as stream:
             return stream.read()
+
+    def unzipped(self) -> Source:
+        """Itself, unless it is a gzip file."""
+        content = bytearray()
+        with self.open() as packed:
+            if packed.read(2) != _GZIP:
+                return self
+            packed.seek(0)
+            try:
+                with gzip.open(packed) as stream:
+                    while block := stream.read(2**26):
+                        content += block
+                        require_memory(4 * len(content), f"{self.name}, unpacked so far,")
+            except (OSError, EOFError, zlib.error) as error:
+                raise InputError(
+                    f"{self.name}: the gzip file is damaged ({error}). Copy it again."
+                ) from None
+        return Source(self.name, content=bytes(content)).unzipped()
 
     def text(self) -> str:
         content = self.read()

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,3 +30,18 @@ def word_of(label: str) -> str:
     is_cased_as_a_word = label in (label.lower(), label.upper(), label.title(), label.capitalize())
     is_word = plain in (*YES, *NO) or (is_cased_as_a_word and not _CODE.fullmatch(plain))
     return plain if is_word else unicodedata.normalize("NFKC", label).removesuffix(".")
+
+
+def find_level(text: str, levels: Sequence[str]) -> str | None:
+    if text in levels:
+        return text
+    alike = [level for level in levels if _meaning(level) == _meaning(text)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _meaning(label: str) -> float | str:
+    try:
+        return float(label)
+    except ValueError:
+        word = folded(label).removesuffix(".")
+        return {"true": "yes", "false": "no"}.get(word, word)

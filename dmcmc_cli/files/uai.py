@@ -2,25 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import InputError
+from dmcmc_cli.files.network import MOST_SCOPE, Network, as_conditional
 from dmcmc_cli.files.source import Source
 
 
-class Network(NamedTuple):
-    sizes: list[int]
-    scopes: list[list[int]]
-    tables: list[Floats]  # flat, with the scope's last variable changing fastest
-
-
 class _Words:
-    def __init__(self, source: Source) -> None:
-        self.name, self.line = source.name, 1
-        self._words = self._split(source.text())
+    def __init__(self, text: str, name: str) -> None:
+        self.name, self.line = name, 1
+        self._words = self._split(text)
 
     def _split(self, text: str) -> Iterator[str]:
         for self.line, line in enumerate(text.splitlines(), 1):
@@ -55,31 +48,39 @@ class _Words:
             raise self.error(f"{word!r:.40} follows the last entry. Check the counts above it")
 
 
-def read_network(source: Source) -> Network:
-    words = _Words(source)
-    if words.word("MARKOV or BAYES").upper() not in ("MARKOV", "BAYES"):
-        raise words.error("a UAI file begins with MARKOV or BAYES")
+def read_uai(text: str, name: str) -> Network:
+    words = _Words(text, name)
+    if (kind := words.word("MARKOV or BAYES").upper()) not in ("MARKOV", "BAYES"):
+        raise words.error("this is not BIF, and a UAI file begins with MARKOV or BAYES")
     n = words.whole("the number of variables", 1)
     sizes = [words.whole(f"the size of variable {i}", 1) for i in range(n)]
     scopes, tables = [], []
     for f in range(words.whole("the number of factors", 0)):
-        count = words.whole(f"the number of variables of factor {f}", 0, n)
+        count = words.whole(f"the number of variables of factor {f}", 0, min(n, MOST_SCOPE))
         scopes.append([words.whole(f"a variable of factor {f}", 0, n - 1) for _ in range(count)])
         if len(set(scopes[-1])) < count:
             raise words.error(f"factor {f} names a variable twice")
     for f, scope in enumerate(scopes):
         size, what = math.prod(sizes[i] for i in scope), f"an entry of factor {f}"
         words.whole(f"the number of entries of factor {f}", size, size)
-        tables.append(np.array([words.weight(what) for _ in range(size)]))
-        if not tables[-1].any():
+        table = np.reshape([words.weight(what) for _ in range(size)], [sizes[i] for i in scope])
+        if not table.any():
             raise words.error(f"factor {f} is 0 everywhere, so no state is possible")
+        try:
+            tables.append(as_conditional(table) if kind == "BAYES" and scope else table)
+        except ValueError as wrong:
+            raise words.error(
+                f"in a BAYES file, factor {f} should give the probabilities of variable "
+                f"{scope[-1]}, which changes fastest, but a row sums to {wrong}. If another tool "
+                "wrote it in another order, save it as BIF. To use it as it is, begin with MARKOV"
+            ) from None
     words.end()
-    return Network(sizes, scopes, tables)
+    return Network(list(map(str, range(n))), sizes, scopes, tables)
 
 
 def read_evidence(source: Source) -> dict[int, int]:
     """A count and then that many (variable, value) pairs. An older form has a 1 before them."""
-    words, observed = _Words(source), {}
+    words, observed = _Words(source.text(), source.name), {}
     if (total := len(source.text().split())) and total % 2 == 0:
         words.whole("the number of evidence sets", 1, 1)
     for _ in range(words.whole("the number of observed variables", 0)):

@@ -18,7 +18,7 @@ from dmcmc_cli.inference.costs import Pace
 from dmcmc_cli.inference.kernels import SAMPLERS, sampler_class
 from dmcmc_cli.inference.kernels.kernel import Clock, Countdown, Kernel, Unsuited
 from dmcmc_cli.inference.kernels.sampler import Setting
-from dmcmc_cli.inference.model import Model, first_moves
+from dmcmc_cli.inference.model import Model, RunsUserCode, first_moves
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Plan, Tuning
@@ -29,6 +29,7 @@ from dmcmc_cli.inference.tempering import Replica
 from dmcmc_cli.limits import require_memory
 
 MOST_DRAWS = 10_000
+COMPARED_STARTS = 4
 SPILL_BYTES = 2**21
 # A chain's sample of whole states is cut to this many bytes, but never to fewer than so many rows.
 SAMPLE_BYTES, LEAST_SAMPLE = 2**22, 512
@@ -103,6 +104,19 @@ class Job:
     @cached_property
     def first_start(self) -> Array:
         return self.starts(1)[0]
+
+    @cached_property
+    def fingerprint(self) -> list[float]:
+        """What any code of the user's says of a few states. Another process must get the same."""
+        if not isinstance(model := self.model, RunsUserCode):
+            return []
+        starts = self.dispersed_starts(COMPARED_STARTS)
+        return [float(value) for x in starts for value in model.fingerprint(x)]
+
+    def has_fingerprint(self, other: list[float]) -> bool:
+        """Another machine may round differently."""
+        ours = self.fingerprint
+        return len(ours) == len(other) and np.allclose(ours, other, rtol=1e-9, atol=1e-9)
 
     # Chains
 

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.couplings import Couplings
+from dmcmc_cli.inference.factors import Factors, Solution
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Estimates, Observer, Readings
 from dmcmc_cli.inference.plan import Tuning
@@ -85,7 +87,10 @@ def first_moves(model: Model, starts: Sequence[Array] = ()) -> tuple[Tuning, Mov
 
 @runtime_checkable
 class Enumerable(Protocol):
+    """It is `Tabulated` or `Solvable` too."""
+
     most_enumerable: int
+    cost_of_a_state: float
 
     def log_n_states(self, most: float) -> float:
         """Counting may stop once it passes `most`."""
@@ -94,24 +99,57 @@ class Enumerable(Protocol):
         """Every state, in blocks of rows."""
 
 
-@dataclass
+class Rows(NamedTuple):
+    """What an observer would read from each of some states."""
+
+    readings: Floats  # log_target, then the observables
+    snapshots: Array
+    add_up: Callable[[Floats], Floats]  # the features, under a weight for each state
+    labels: Sequence[Any] = ()  # of the features, as an observer gives them
+
+
+@runtime_checkable
+class Tabulated(Protocol):
+    def tabulate(self, xs: Array) -> Rows: ...
+
+
+@dataclass(kw_only=True)
 class ExactAnswer:
+    method: str
     log_evidence: float
-    mean: Floats  # of log_target, then of the observables
+    # Of log_target, then of the observables. NaN leaves one to be estimated from the draws.
+    mean: Floats
     variance: Floats
     estimates: Estimates
     best: Array  # a snapshot
     best_log_target: float
+    draws: tuple[Floats, Array]  # independent readings, and their snapshots
+    # Where each state's weight is itself an estimate:
     log_evidence_mcse: float = 0.0
+    mcse: Floats | float = 0.0  # of `mean`
+    is_sound: bool = True
+
+
+def impossible() -> InputError:
+    return InputError(
+        "target: every state has probability 0, so its evidence is impossible or its zeros rule "
+        "each other out. Check them."
+    )
 
 
 @runtime_checkable
 class Solvable(Protocol):
-    """It has a faster way to the exact answer than visiting its states with a walk."""
+    """It has a faster way through its states than tabulating them."""
 
-    def solve(self) -> ExactAnswer: ...
+    def solve(self, n_draws: int, rng: np.random.Generator) -> ExactAnswer: ...
 
-    def cost_of_a_state(self) -> float: ...
+
+@runtime_checkable
+class Factorised(Tabulated, Protocol):
+    def factors(self) -> Factors: ...
+
+    def read_solution(self, solution: Solution) -> tuple[Floats, dict[str, tuple[float, float]]]:
+        """The means of the features; and the mean and variance of each observable that follows."""
 
 
 @runtime_checkable
@@ -126,4 +164,4 @@ class RunsUserCode(Protocol):
         """Raise any error that compiled code could only take note of."""
 
     def fingerprint(self, x: Array) -> list[float]:
-        """All that the user's code says of a state. Another process must get the same."""
+        """All that the user's code says of a state."""

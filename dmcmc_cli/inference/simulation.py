@@ -134,6 +134,16 @@ class Simulation:
     def budget_seconds(self) -> float:
         return math.inf if self.budget_steps else self.job.run.seconds or self.job.run.max_seconds
 
+    @property
+    def work(self) -> float:
+        """Roughly the declared cost of the run, as far as its next decision."""
+        return (self.progress.warmup_steps + self.progress.goal) * self._work_a_step
+
+    @property
+    def _work_a_step(self) -> float:
+        plan = self.ensemble.plan
+        return self.job.step_cost(plan) * len(self.ensemble.chains) * len(plan.betas)
+
     def _is_spent(self) -> bool:
         if not self.sampling or self.ensemble.steps == 0:
             return False
@@ -158,7 +168,7 @@ class Simulation:
             goal = self.budget_steps or ENDLESS
         seconds = min(executor.round_seconds, self.budget_seconds / 10)
         seconds = min(seconds, max(self.budget_seconds - self.progress.seconds, seconds / 20))
-        work = self.job.step_cost(ensemble.plan) * len(ensemble.chains) * len(ensemble.plan.betas)
+        work = self._work_a_step
         end = min(max(goal, start), start + math.ceil(self._work_a_second * seconds / work))
         measured = (end - start) * work / executor.advance(ensemble, end)
         if end < goal or measured > self._work_a_second:  # A round cut short is mostly overhead.

@@ -21,9 +21,16 @@ def summary(model: Model, moments: Moments) -> pd.DataFrame:
 
 
 def exact_summary(model: Model, found: ExactAnswer) -> pd.DataFrame:
-    rows = [(m, sd, 0.0, np.nan, np.nan) for m, sd in zip(found.mean, np.sqrt(found.variance))]
-    derived = _derived(model, found.mean, found.variance)
-    return _summary(model, np.array(rows), {name: (v, 0.0) for name, v in derived.items()})
+    """What is not known exactly is estimated from the independent draws."""
+    unknown = np.full(len(found.mean), np.nan)
+    rows = found.mean, np.sqrt(found.variance), 0 * found.mean + found.mcse, unknown, unknown
+    derived = {n: (v, 0 * v) for n, v in _derived(model, found.mean, found.variance).items()}
+    known = _summary(model, np.column_stack(rows), derived)
+    if not np.isnan(found.mean + found.variance).any():
+        return known
+    drawn = summary(model, Moments.of_draws(found.draws[0]))
+    drawn.loc[known["mean"].notna(), ["ess", "r_hat"]] = np.nan
+    return known.fillna(drawn)
 
 
 def _derived(model: Model, mean: Floats, variance: Floats) -> dict[str, Any]:
@@ -44,8 +51,7 @@ def _summary(model: Model, rows: Floats, derived: dict[str, Any]) -> pd.DataFram
 
 
 def draws(job: Job, chain: int, kept: Draws) -> pd.DataFrame:
-    model, used = job.model, kept.rows.used
-    first = kept.rows.spilled * len(kept.moved)
+    used, first = kept.rows.used, kept.rows.spilled * len(kept.moved)
     columns: dict[str, Any] = {
         "chain": np.full(used, chain),
         "draw": np.arange(first, first + used),
@@ -53,16 +59,38 @@ def draws(job: Job, chain: int, kept: Draws) -> pd.DataFrame:
     }
     if job.run.thin == 1:
         columns["accepted"] = kept.moved[:used]
+    snapshots = kept.snapshots[:used] if job.keep_states else None
+    return _draws(job.model, columns, kept.values[:used], snapshots)
+
+
+def exact_draws(model: Model, found: ExactAnswer, chains: int, keep_states: bool) -> pd.DataFrame:
+    """They are dealt out to chains, since tools for draws expect some."""
+    readings, snapshots = found.draws
+    chain, draw = np.divmod(np.arange(len(readings)), len(readings) // chains)
+    columns = {"chain": chain, "draw": draw, "step": draw + 1}
+    return _draws(model, columns, readings, snapshots if keep_states else None)
+
+
+def _draws(
+    model: Model, columns: dict[str, Any], readings: Floats, snapshots: Array | None
+) -> pd.DataFrame:
     in_state = set(model.readings.observables).intersection(model.variables)
-    for name, values in zip(["log_target", *model.readings.observables], kept.values[:used].T):
+    for name, values in zip(["log_target", *model.readings.observables], readings.T):
         if name[0] != "_" and name not in in_state:
             columns[name] = values
     frame = pd.DataFrame(columns)
-    if not job.keep_states:
+    if snapshots is None:
         return frame
-    states = pd.DataFrame(model.columns(kept.snapshots[:used]), copy=True)
+    states = pd.DataFrame(model.columns(snapshots), copy=True)
     names = [f"x[{name}]" if name in columns else name for name in model.variables]
     return pd.concat([frame, states.set_axis(names, axis=1)], axis=1)
+
+
+def exact_chains(found: ExactAnswer, chains: int, seconds: float) -> pd.DataFrame:
+    steps = len(found.draws[0]) // chains
+    return pd.DataFrame(
+        {"chain": range(chains), "steps": steps, "acceptance_rate": 1.0, "seconds": seconds}
+    )
 
 
 def chains(ensemble: Ensemble, seconds: float) -> pd.DataFrame:

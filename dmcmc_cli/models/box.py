@@ -12,7 +12,7 @@ from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.flip_swap import WithSwaps
-from dmcmc_cli.inference.model import Model, Report
+from dmcmc_cli.inference.model import Model, Report, Rows
 from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
 from dmcmc_cli.inference.neighborhoods import (
     Box,
@@ -31,6 +31,7 @@ from dmcmc_cli.inference.walk import Ability, Walk
 from dmcmc_cli.limits import require_memory
 
 MOST_OBSERVED = 100  # coordinates that get a row of the summary, where nothing else is observed
+PLAIN_CALL_COST = 3e4  # of a density that runs as plain Python
 _BLOCK_STATES = 2**16
 
 
@@ -57,6 +58,29 @@ class BoxModel(Model):
         self.edits = _edits(self.box, neighborhood)
         self.readings = Readings(np.zeros(len(low), self.dtype), int(values))
         self.description = [f"{len(low):,} variables"]
+        self.cost_of_a_state = 50.0 + 25.0 * len(low)
+
+    def log_targets(self, xs: Array) -> Floats:
+        """The slow and obvious definition, for each row."""
+        raise NotImplementedError
+
+    def log_target(self, x: Array) -> float:
+        return float(self.log_targets(x[None])[0])
+
+    def readings_of(self, xs: Array) -> Floats:
+        """By default the observables are the first coordinates."""
+        return np.column_stack([self.log_targets(xs), xs[:, : len(self.readings.observables)]])
+
+    def features_of(self, marginals: Floats) -> Floats:
+        return marginals
+
+    def tabulate(self, xs: Array) -> Rows:
+        def add_up(weights: Floats) -> Floats:
+            values = zip(xs.T, self.low, self.sizes)
+            counts = [np.bincount(x - low, weights, size) for x, low, size in values]
+            return self.features_of(np.concatenate(counts))
+
+        return Rows(self.readings_of(xs), xs, add_up)
 
     def walk(self, x: Array) -> Walk:
         """By `edits`. The kernel adds the trades of `flip_swap`."""
@@ -115,14 +139,14 @@ class BoxModel(Model):
         return float(np.log(self.sizes).sum())
 
     def states(self) -> Iterator[Array]:
-        """One block holds every value of the last coordinates, for one value of the first."""
-        split = int(np.searchsorted(np.cumprod(self.sizes[::-1]), _BLOCK_STATES, "right"))
-        split = len(self.sizes) - max(split, 1)
-        tail = np.array(list(np.ndindex(*self.sizes[split:])))
-        block = (np.pad(tail, ((0, 0), (split, 0))) + self.low).astype(self.dtype)
-        for head in np.ndindex(*self.sizes[:split]):
-            block[:, :split] = self.low[:split] + head
-            yield block
+        count = math.prod(self.sizes.tolist())
+        for start in range(0, count, _BLOCK_STATES):
+            numbers = np.arange(start, min(start + _BLOCK_STATES, count))
+            columns = np.empty((len(self.sizes), len(numbers)), self.dtype)
+            for i in reversed(range(len(self.sizes))):
+                rest = numbers // self.sizes[i]
+                columns[i], numbers = numbers - rest * self.sizes[i] + self.low[i], rest
+            yield columns.T
 
     def report(self, estimates: Estimates) -> Report:
         sites = np.repeat(np.arange(len(self.sizes)), self.sizes)
@@ -157,9 +181,10 @@ class DensityModel(BoxModel):
         super().__init__(low, high, neighborhood)
         self.density = density
         self.readings = self.readings._replace(observables=self.variables[:MOST_OBSERVED])
+        self.cost_of_a_state = PLAIN_CALL_COST
 
-    def log_target(self, x: Array) -> float:
-        return self.density.log_density(x)
+    def log_targets(self, xs: Array) -> Floats:
+        return np.array([self.density.log_density(x) for x in xs.astype(np.int64)])
 
     def walk(self, x: Array) -> Walk:
         return DensityWalk(*discrete_only(x), self.edits, self.density)

@@ -4,11 +4,14 @@ log π(x) = -(x - μ)ᵀ P (x - μ) / 2, where P is the inverse of the covarianc
 gradient's negative, P (x - μ), which scores any step in constant time.
 """
 
+from itertools import chain
+
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled.vector import unsigned
 from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.factors import Factors, Solution, moments, singles_then
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.neighborhoods import SiteDensity, SiteWalk
@@ -70,6 +73,7 @@ class Gaussian(BoxModel):
             self.couplings = precision[self.edges]
         self.graph = Graph.of_sorted_edges(*self.edges, d)
         self.readings = self.readings._replace(observables=self.variables)
+        self.cost_of_a_state += 5 * len(self.couplings)
 
     def moves(self, tuning: Tuning) -> Moves:
         d, changed = len(self.mean), self.edits.fan * self.graph.largest_neighbourhood()
@@ -77,9 +81,34 @@ class Gaussian(BoxModel):
         costs = Costs(4, 4 + degree, 8 * changed, d * (2 + degree), features=d, observe=2 * d)
         return self.box_moves(costs, most_changed=changed)
 
-    def log_target(self, x: Array) -> float:
-        offset, (i, j) = x - self.mean, self.edges
-        return -0.5 * float(self.diagonal @ offset**2 + self.couplings @ (offset[i] * offset[j]))
+    def log_targets(self, xs: Array) -> Floats:
+        offsets, (i, j) = xs - self.mean, self.edges
+        return -0.5 * (
+            offsets**2 @ self.diagonal + (offsets[:, i] * offsets[:, j]) @ self.couplings
+        )
+
+    def _offsets(self, i: int) -> Floats:
+        """Of each of a coordinate's values from its mean."""
+        return np.arange(self.sizes[i]) + (self.low[i] - self.mean[i])
+
+    def factors(self) -> Factors:
+        d, is_upper = len(self.mean), np.less(*self.edges)
+        pairs, offsets = np.transpose(self.edges)[is_upper], self._offsets
+        tables = chain(
+            (-0.5 * self.diagonal[i] * offsets(i) ** 2 for i in range(d)),
+            (
+                -p * np.outer(*map(offsets, ends))
+                for ends, p in zip(pairs, self.couplings[is_upper])
+            ),
+        )
+        return Factors(self.low, self.sizes, d + len(pairs), singles_then(d, pairs), tables)
+
+    def read_solution(self, solution: Solution) -> tuple[Floats, dict[str, tuple[float, float]]]:
+        known, laws = {}, np.split(solution.marginals, np.cumsum(self.sizes)[:-1])
+        for name, low, law in zip(self.variables, self.low, laws):
+            mean, variance = moments(np.arange(len(law)), law)
+            known[name] = low + mean, variance
+        return solution.marginals, known
 
     def walk(self, x: Array) -> SiteWalk:
         shared = frozen(self.mean), frozen(self.diagonal), self.graph, frozen(self.couplings)

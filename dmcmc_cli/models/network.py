@@ -1,15 +1,20 @@
-"""A product of factors over discrete variables, read from a UAI file."""
+"""A product of factors over discrete variables, read from a BIF or a UAI file."""
 
+import math
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled.vector import unsigned
-from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.source import Source
-from dmcmc_cli.files.uai import Network, read_evidence, read_network
+from dmcmc_cli.files.bif import is_bif, read_bif
+from dmcmc_cli.files.network import Network
+from dmcmc_cli.files.uai import read_uai
 from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.factors import Factors, Solution
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.neighborhoods import SiteDensity, SiteWalk
@@ -17,16 +22,18 @@ from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.inference.state import discrete_only
 from dmcmc_cli.models.box import BoxModel, softened
+from dmcmc_cli.models.evidence import bounds_under, numbered, refuse_contradiction
 from dmcmc_cli.models.settings import NetworkSettings
 from dmcmc_cli.models.spins.binary import Qubo
 from dmcmc_cli.models.spins.graphs import Edges
 
 
 def network(settings: NetworkSettings, neighborhood: NeighborhoodSettings) -> BoxModel:
-    found = sizes, scopes, tables = read_network(settings.file)
-    is_pairwise = set(sizes) == {2} and {len(scope) for scope in scopes} in ({1, 2}, {2})
-    is_qubo = is_pairwise and all(map(np.all, tables)) and not settings.evidence
-    if is_qubo and neighborhood.kind != "step":
+    text = settings.file.unzipped().text()
+    found = (read_bif if is_bif(text) else read_uai)(text, settings.file.name)
+    is_pairwise = set(found.sizes) == {2} and set(map(len, found.scopes)) in ({1, 2}, {2})
+    is_plain = not (settings.evidence or found.states or neighborhood.kind == "step")
+    if is_pairwise and is_plain and all(map(np.all, found.tables)):
         return PairwiseBinary(found, neighborhood)
     return MarkovNetwork(found, settings.evidence, neighborhood)
 
@@ -39,7 +46,7 @@ class PairwiseBinary(Qubo):
     def __init__(self, network: Network, neighborhood: NeighborhoodSettings) -> None:
         terms, offset = [], 0.0
         for scope, table in zip(network.scopes, network.tables):
-            i, j, energies = scope[0], scope[-1], -np.log(table)
+            i, j, energies = scope[0], scope[-1], -np.log(table).ravel()
             offset += energies[0]
             if len(scope) == 1:
                 terms.append((i, i, energies[1] - energies[0]))
@@ -48,8 +55,8 @@ class PairwiseBinary(Qubo):
                 terms += [(i, i, only_i - neither), (j, j, only_j - neither)]
                 terms.append((i, j, both - only_i - only_j + neither))
         first, second, values = map(np.array, zip(*terms))
-        names = [str(i) for i in range(len(network.sizes))]
-        super().__init__(Edges(len(names), first, second, values, names), offset, 1.0, neighborhood)
+        edges = Edges(len(network.names), first, second, values, network.names)
+        super().__init__(edges, offset, 1.0, neighborhood)
 
 
 class FactorDensity(SiteDensity):
@@ -92,30 +99,61 @@ class FactorDensity(SiteDensity):
 
 class MarkovNetwork(BoxModel):
     def __init__(self, network: Network, evidence: Any, neighborhood: NeighborhoodSettings) -> None:
-        self.network = sizes, scopes, tables = network
-        super().__init__(*_bounds(sizes, evidence), neighborhood)
-        self.variables = [str(i) for i in range(len(sizes))]
+        super().__init__(*bounds_under(network, evidence), neighborhood)
+        refuse_contradiction(network, self.low, self.box.high)
+        self.network, self.variables = network, network.names
         with np.errstate(divide="ignore"):
-            logs, least_possible = softened([np.log(table) for table in tables])
+            self.logs = [np.log(table) for table in network.tables]
+        self.soft_logs, least_possible = softened([np.ravel(logs) for logs in self.logs])
+        self.readings = self.readings._replace(least_possible=least_possible)
+        self.cost_of_a_state += 10 * sum(map(len, network.scopes))
+        self.description = [
+            f"{len(self.sizes):,} variables, {(self.sizes < network.sizes).sum():,} observed",
+            f"{len(network.scopes):,} factors",
+        ]
+
+    def log_targets(self, xs: Array) -> Floats:
+        total = np.zeros(len(xs))
+        for scope, logs in zip(self.network.scopes, self.logs):
+            total += logs[*xs.T[scope]]
+        return total
+
+    def factors(self) -> Factors:
+        spans, scopes = list(map(slice, self.low, self.box.high + 1)), self.network.scopes
+        tables = (logs[*(spans[i] for i in scope)] for scope, logs in zip(scopes, self.logs))
+        has_zeros = not all(map(np.all, self.network.tables))
+        return Factors(self.low, self.sizes, len(scopes), scopes, tables, has_zeros=has_zeros)
+
+    def read_solution(self, solution: Solution) -> tuple[Floats, dict[str, tuple[float, float]]]:
+        return solution.marginals, {}
+
+    # Chains
+
+    @cached_property
+    def graph(self) -> Graph:
+        pairs = {(i, j) for scope in self.network.scopes for i in scope for j in scope if i != j}
+        sites, others = np.array(sorted(pairs), np.int64).reshape(-1, 2).T
+        return Graph.of_sorted_edges(sites, others, len(self.sizes))
+
+    @cached_property
+    def _density(self) -> FactorDensity:
         uses = sorted(
-            (site, f, int(np.prod([sizes[later] for later in scope[i + 1 :]])))
-            for f, scope in enumerate(scopes)
+            (site, f, math.prod(logs.shape[i + 1 :]))
+            for f, (scope, logs) in enumerate(zip(self.network.scopes, self.logs))
             for i, site in enumerate(scope)
         )
         sites, factors, strides = np.array(uses, np.int64).reshape(-1, 3).T
-        firsts = frozen(np.cumsum([0, *map(len, logs)])[:-1], np.int64)
-        self.shared = (
-            frozen(np.concatenate([[], *logs])), firsts,
-            Graph.of_sorted_edges(sites, factors, len(sizes)), frozen(strides, np.int64),
-        )  # fmt: skip
-        pairs = sorted({(i, j) for scope in scopes for i in scope for j in scope if i != j})
-        ends = np.array(pairs, np.int64).reshape(-1, 2)
-        self.graph = Graph.of_sorted_edges(ends[:, 0], ends[:, 1], len(sizes))
-        self.readings = self.readings._replace(least_possible=least_possible)
-        self.description = [
-            f"{len(sizes):,} variables, {(self.sizes < sizes).sum():,} observed",
-            f"{len(scopes):,} factors",
-        ]
+        return FactorDensity(
+            logs=frozen(np.concatenate([[], *self.soft_logs])),
+            firsts=frozen(np.cumsum([0, *map(len, self.soft_logs)])[:-1], np.int64),
+            factors=Graph.of_sorted_edges(sites, factors, len(self.sizes)),
+            strides=frozen(strides, np.int64),
+            entries=np.zeros(len(self.logs), np.int64),
+        )
+
+    def walk(self, x: Array) -> SiteWalk:
+        density = self._density._replace(entries=self._density.entries.copy())
+        return SiteWalk(*discrete_only(x), self.edits, density, self.graph.or_complete())
 
     def moves(self, tuning: Tuning) -> Moves:
         n, uses, fan = len(self.sizes), sum(map(len, self.network.scopes)), self.edits.fan
@@ -124,28 +162,24 @@ class MarkovNetwork(BoxModel):
         changed = fan * self.graph.largest_neighbourhood()
         return self.box_moves(costs, most_changed=changed, rugged=True)
 
-    def log_target(self, x: Array) -> float:
-        sizes, scopes, tables = self.network
-        entries = [
-            table.reshape([sizes[i] for i in scope])[tuple(x[scope])]
-            for scope, table in zip(scopes, tables)
-        ]
-        with np.errstate(divide="ignore"):
-            return float(np.log(entries).sum())
+    # By name, where the file has names
 
-    def walk(self, x: Array) -> SiteWalk:
-        density = FactorDensity(*self.shared, np.zeros(len(self.network.scopes), np.int64))
-        return SiteWalk(*discrete_only(x), self.edits, density, self.graph.or_complete())
+    def _named(self, sites: Ints, values: Ints) -> Array:
+        if self.network.states is None:
+            return values
+        firsts = np.cumsum(self.network.sizes) - self.network.sizes
+        return np.array(list(chain(*self.network.states)), object)[firsts[sites] + values]
 
+    def columns(self, snapshots: Array) -> Array:
+        return self._named(np.arange(len(self.sizes)), snapshots)
 
-def _bounds(sizes: list[int], evidence: Any) -> tuple[Ints, Ints]:
-    low, high = np.zeros(len(sizes), np.int64), np.array(sizes) - 1
-    observed = read_evidence(evidence) if isinstance(evidence, Source) else evidence or {}
-    for variable, value in observed.items():
-        if not (0 <= variable < len(sizes) and 0 <= value < sizes[variable]):
-            raise InputError(
-                f"target.evidence: the network has no variable {variable} with a value {value}. "
-                "Both are numbered from 0."
+    def marginals(self, sites: Ints, values: Ints, mean: Floats, mcse: Floats) -> pd.DataFrame:
+        return super().marginals(sites, self._named(sites, values), mean, mcse)
+
+    def given_start(self, initial: Any) -> Array:
+        if isinstance(initial, dict):
+            given = numbered(
+                self.network, {str(k): str(v) for k, v in initial.items()}, "run.initial"
             )
-        low[variable] = high[variable] = value
-    return low, high
+            initial = [given.get(i, low) for i, low in enumerate(self.low)]
+        return super().given_start(initial)

@@ -91,8 +91,8 @@ class Permutation(BoxModel):
         costs = Costs(ratio=10, apply=10, changed=60 * n, restore=3 * n, features=4 * n)
         return self.box_moves(costs, most_changed=2 * n, rugged=True)
 
-    def log_target(self, x: Array) -> float:
-        return float(self.weights[np.arange(len(x)), x].sum())
+    def log_targets(self, xs: Array) -> Floats:
+        return self.weights[np.arange(len(self.weights)), xs].sum(axis=1)
 
     def walk(self, x: Array) -> PermutationWalk:
         return PermutationWalk(*discrete_only(x), self.edits, self.density)

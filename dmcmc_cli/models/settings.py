@@ -6,7 +6,16 @@ import numpy as np
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
 from dmcmc_cli.arrays import Floats
-from dmcmc_cli.schema import Count, File, LogsOrFile, Numbers, Section, Whole, at_key, or_drawn
+from dmcmc_cli.schema import (
+    Count,
+    File,
+    Label,
+    LogsOrFile,
+    Numbers,
+    Section,
+    at_key,
+    or_drawn,
+)
 
 
 class TargetSettings(Section):
@@ -66,7 +75,7 @@ class PermutationSettings(TargetSettings):
 
 
 def _evidence(value: Any, info: ValidationInfo) -> Any:
-    kind: Any = dict[Whole, Whole] if isinstance(value, dict) else File
+    kind: Any = dict[Label, Label] if isinstance(value, dict) else File
     return TypeAdapter(kind).validate_python(value, context=info.context)
 
 

@@ -15,7 +15,7 @@ import yaml
 
 from dmcmc_cli.config import load_config
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.folder import load
+from dmcmc_cli.files.folder import EXACT_METHODS, load
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.writing import cell_text, write_text
 from dmcmc_cli.models import KINDS
@@ -63,7 +63,7 @@ def write_report(run: str | os.PathLike[str]) -> Path:
 def _exact_answer(result: Result) -> Result | None:
     """Where it takes a moment, and the inputs are as they were. A user's code is never run."""
     run, folder = result.run, result.folder
-    if run["command"] != "sample" or "sweep" in run or not folder:
+    if run["command"] != "sample" or "sweep" in run or run["method"] in EXACT_METHODS or not folder:
         return None
     if run["kind"] not in KINDS or KINDS[run["kind"]].runs_user_code:
         return None

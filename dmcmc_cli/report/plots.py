@@ -9,7 +9,7 @@ from dmcmc_cli.report.canvas import Plot, Subject, label_rows, new_figure, short
 from dmcmc_cli.report.group_plots import comparison, sweep
 
 MOST_PANELS, MOST_BARS, MOST_POINTS = 4, 40, 1500
-_CROSSES = " Crosses mark the exact values, found by enumeration."
+_CROSSES = " Crosses mark the exact values."
 
 
 def traces(subject: Subject) -> Plot | None:

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import dmcmc_cli as dm
 from dmcmc_cli.commands.executors import pools
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 MODEL = """
     initial = 0
     def log_target(x): return params["slope"] * x

@@ -85,7 +85,7 @@ def test_a_worker_that_dies_gives_one_message(moved):
 
 
 def test_a_file_that_gives_each_process_another_model_stays_in_one(moved):
-    target = model("tilt = np.random.default_rng().normal()", "return tilt * sum(x)")
+    target = model("tilt = os.getpid() % 997 / 997 + 0.1", "return tilt * sum(x)")
     result = dm.sample(config(target, steps=2000, warmup=0, workers=2))
     assert "runs on one core" in result.notes[0]
     tilts = result.draws["log_target"] / result.draws.filter(like="x[").sum(axis=1)

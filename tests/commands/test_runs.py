@@ -27,6 +27,7 @@ from dmcmc_cli.commands.executors import chains
 from dmcmc_cli.files.folder import Folder
 from dmcmc_cli.inference import job
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 TWO_MODES = """
     initial = 0
     def log_target(x): return 8.0 * abs(x) + 0.1 * x
@@ -202,7 +203,7 @@ def test_a_run_ended_by_a_signal_resumes_to_the_same_draws(number):
 
 def test_exact_refuses_a_large_target_at_once():
     with pytest.raises(dm.InputError, match=r"2\^25"):
-        dm.exact({"target": SMALL_GAUSSIAN | {"mean": [0] * 7}})
+        dm.exact({"target": {"kind": "ising", "lattice": [64, 64]}})
 
 
 def test_compare_reports_each_sampler_against_the_first():

@@ -14,6 +14,7 @@ from dmcmc_cli.commands.jobs import model_of
 from dmcmc_cli.config import load_config
 from dmcmc_cli.inference.kernels import SAMPLERS
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 PAIRWISE = {"binary", "qubo", "sparse ising", "torus", "open lattice", "potts"}
 
 

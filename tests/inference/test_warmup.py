@@ -28,6 +28,7 @@ from dmcmc_cli.models.regression.selection.rivals import FindRivals
 from dmcmc_cli.models.regression.selection.surrogate import TuneSurrogate
 from dmcmc_cli.models.regression.selection.working_set import CoverTail, GrowCore
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 PLAN = Plan("scan", chains=16, epochs=5)
 APART = {"r_hat": 2.0, "ess": 5.0}
 

@@ -5,6 +5,7 @@ from scipy import stats
 
 import dmcmc_cli as dm
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 AS_FILE = """
     initial = 0
     def log_target(x): return -(x / 3) ** 2 if abs(x) <= 7 else -float("inf")

@@ -20,6 +20,7 @@ from dmcmc_cli.models.linkage.beliefs import Beliefs
 from dmcmc_cli.models.linkage.fields import Field
 from dmcmc_cli.models.linkage.weights import GIVEN_WEIGHTS, MatchingPrior
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 LEFT = pd.DataFrame({"a": ["x", "y", "x"], "b": ["1", "2", ""]})
 RIGHT = pd.DataFrame({"a": [" X", "y", "z", "y"], "b": ["1", "1", "2", "2"]})
 

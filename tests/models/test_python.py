@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import (
@@ -9,9 +11,11 @@ from helpers import (
     row,
     write,
 )
+from scipy.special import softmax
 
 import dmcmc_cli as dm
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 METHODS = ["naive", "informed", "rejection_free", "hamming_ball"]
 STAR = """
     import math
@@ -191,3 +195,41 @@ def test_a_fault_in_compiled_code_names_the_state_and_the_line():
     settings["run"]["initial"] = 0
     with pytest.raises(dm.InputError, match=r"line 4.*IndexError.*log_target\(\[3\]\)"):
         dm.sample(settings)
+
+
+@pytest.mark.parametrize(
+    ("source", "logs"),
+    [
+        ("def log_target(x): return sum([2 ** -(i + 1) * 4 for i in range(x[0])])", [0, 2, 3, 3.5]),
+        ("a, b = [0, 1], [0, 2]\ndef log_target(x): return (a + b)[x[0] % 2] * x[0]", [0, 1, 0, 3]),
+    ],
+)
+def test_where_numba_means_something_else_python_has_the_last_word(source, logs):
+    assert_probabilities(dm.sample(compiled(source)).marginals, softmax(logs))
+
+
+@pytest.mark.parametrize("draw", ["np.random.randn(4)", "np.random.default_rng().normal(size=4)"])
+def test_unseeded_numbers_in_a_file_are_the_same_wherever_it_is_used(draw):
+    source = f"""
+        import numpy as np
+        h = {draw}
+        open("runs.txt", "a").write("once")
+        def log_target(x): return h[x[0]]
+        def observables(x): return {{"h": h[x[0]]}}
+    """
+    settings = compiled(source)
+    settings["run"]["steps"] = 500
+    first = dm.sample(settings, "out").draws
+    assert Path("runs.txt").read_text() == "once"
+    resumed = dm.resume("out", ["run.steps=1000"]).draws
+    assert np.allclose(resumed["h"], resumed["log_target"])
+    assert set(resumed["h"]) == set(first["h"])
+
+
+def test_resume_refuses_a_file_that_has_come_to_mean_another_model():
+    settings = compiled("h = float(open('h.txt').read())\ndef log_target(x): return h * (x[0] + 1)")
+    write("h.txt", "0.5")
+    dm.sample(settings, "out")
+    write("h.txt", "0.6")
+    with pytest.raises(dm.InputError, match="another model"):
+        dm.resume("out", ["run.mcse=0.001"])

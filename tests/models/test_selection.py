@@ -21,6 +21,7 @@ import dmcmc_cli as dm
 from dmcmc_cli.inference import simulation
 from dmcmc_cli.models.regression.selection import working_set
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 # Enumerations of all 2^15 models, in the order of the columns.
 USCRIME = {
     "g = 47": (

@@ -12,12 +12,13 @@ from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.compiled.saving import as_plain
 from dmcmc_cli.config import load_config
 from dmcmc_cli.files.source import Source
-from dmcmc_cli.files.uai import read_network
+from dmcmc_cli.files.uai import read_uai
 from dmcmc_cli.inference.kernels.sampler import Setting
 from dmcmc_cli.inference.kernels.scan import Scan
 from dmcmc_cli.models.spins.binary import TwoValued
 from dmcmc_cli.models.spins.graphs import read_terms
 
+pytestmark = pytest.mark.usefixtures("never_exact")
 CRITICAL = np.log(1 + 2**0.5) / 2
 
 
@@ -277,7 +278,7 @@ def test_zeros_that_wall_states_apart_are_crossed_and_evidence_is_obeyed():
     result = dm.sample(config(target))
     assert_probabilities(result.marginals, [1 / 7, 6 / 7, 1 / 7, 6 / 7, 1])
     assert_within_error(result.log_evidence, result.log_evidence_mcse, np.log(14))
-    with pytest.raises(dm.InputError, match="probability 0"):
+    with pytest.raises(dm.InputError, match="impossible"):
         dm.exact({"target": target | {"evidence": {0: 0, 1: 1}}})
 
 
@@ -317,7 +318,7 @@ def test_edges_read_back_as_written(edges, separator, header):
 @given(st.integers(0, 14), st.lists(WORDS, max_size=3), st.integers(0, 2))
 def test_a_damaged_file_is_read_or_refused_with_its_line(place, inserted, removed):
     cases = (
-        (read_network, "MARKOV \n 2 \n 2 2 \n 1 2 0 1 4 1 2 3 4"),
+        (lambda source: read_uai(source.text(), "f"), "MARKOV \n 2 \n 2 2 \n 1 2 0 1 4 1 2 3 4"),
         (read_terms, "a , b , 1 \n b , c , 2 \n c , d , 3"),
     )
     for reader, text in cases:

@@ -4,7 +4,6 @@ Compiled chains run in threads. Elsewhere, each round sends every chain to a wor
 back, so between rounds the whole run is here, to be judged, saved or stopped as usual.
 """
 
-import math
 import sys
 import threading
 import uuid
@@ -27,7 +26,6 @@ from dmcmc_cli.errors import RunError
 from dmcmc_cli.inference import tables
 from dmcmc_cli.inference.ensemble import Ensemble
 from dmcmc_cli.inference.job import Job
-from dmcmc_cli.inference.model import RunsUserCode
 from dmcmc_cli.inference.plan import Plan
 from dmcmc_cli.inference.recorder import Draws
 from dmcmc_cli.inference.simulation import Executor
@@ -37,10 +35,9 @@ from dmcmc_cli.timing import Stopwatch
 # A round's length. Ctrl-C waits for its end, but each has a cost where chains must travel.
 THREAD_SECONDS, REMOTE_SECONDS = 0.2, 0.8
 LEAST_RUN_SECONDS = 0.15  # before any process is started
-COMPARED_STARTS = 4
 _UNREPEATABLE = (
-    "the model's file gives another model each time that it is run, as it would if it drew "
-    "random numbers with no seed."
+    "the model's file gives another model each time that it is run, as it would if it read "
+    "the clock, or a file that changes."
 )
 
 
@@ -53,7 +50,7 @@ def open_executor(
     if cluster:
         remote = Remote(cluster, job, config, store)
         if not remote.has_same_model():
-            raise RunError(f"run.scheduler: {_UNREPEATABLE} Give it one, or run on one machine.")
+            raise RunError(f"run.scheduler: {_UNREPEATABLE} Mend that, or run on one machine.")
         yield remote
     elif not job.moves(job.first_tuning).backend.holds_gil:
         with ThreadPoolExecutor(workers) as threads:
@@ -93,8 +90,7 @@ class Remote:
 
     def has_same_model(self) -> bool:
         """Each worker runs the user's file for itself. This waits until they have."""
-        ours = _fingerprint(self.job)
-        return all(_is_close(ours, trial.result()) for trial in self.trials)
+        return all(self.job.has_fingerprint(trial.result()) for trial in self.trials)
 
     def advance(self, ensemble: Ensemble, steps: int) -> float:
         futures, seconds = [], []
@@ -207,15 +203,4 @@ def _advance_there(order: _Order, task: _Task) -> _Outcome:
 
 
 def _fingerprint_there(order: _Order) -> list[float]:
-    return _fingerprint(_job_for(order))
-
-
-def _fingerprint(job: Job) -> list[float]:
-    if not isinstance(model := job.model, RunsUserCode):
-        return []
-    return [value for x in job.dispersed_starts(COMPARED_STARTS) for value in model.fingerprint(x)]
-
-
-def _is_close(ours: list[float], theirs: list[float]) -> bool:
-    """Another machine may round differently."""
-    return len(ours) == len(theirs) and all(map(partial(math.isclose, abs_tol=1e-9), ours, theirs))
+    return _job_for(order).fingerprint

@@ -14,7 +14,7 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.kernels.kernel import Every, InTurn
-from dmcmc_cli.inference.model import Model, Report
+from dmcmc_cli.inference.model import Model, Report, Rows
 from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
 from dmcmc_cli.inference.observer import Estimates, Readings
 from dmcmc_cli.inference.plan import Tuning
@@ -61,6 +61,7 @@ class Linkage(Model):
         self.lefts, self.rights = self.ends = pairs.lefts, pairs.by_left.others
         self.n_left, self.n_pairs = len(records.left_ids), len(self.lefts)
         self.variables = [str(name) for name in records.left_ids]
+        self.cost_of_a_state = 500.0 + 100 * (self.n_left + len(agreement.totals))
         blank = np.zeros(self.n_left, np.int32)
         self.readings = Readings(blank, self.n_pairs, ("n_links",), sample_size=2 * IMPUTATIONS)
         fields = [
@@ -142,14 +143,22 @@ class Linkage(Model):
         return x
 
     def log_target(self, x: Array) -> float:
-        is_link = x[self.lefts] == self.rights
-        linked = self._level_counts(is_link)
-        total = self.prior.by_count[is_link.sum()] + self.pairs.fixed[is_link].sum()
+        return float(self.tabulate(x[None]).readings[0, 0])
+
+    def tabulate(self, xs: Array) -> Rows:
+        rows, lefts = np.nonzero(xs != NONE)
+        keys = pd.Index(self.lefts.astype(np.int64) << 32 | self.rights)
+        links = keys.get_indexer(lefts << 32 | xs[rows, lefts])
+        counts, width = np.bincount(rows, minlength=len(xs)), 1 + len(self.agreement.totals)
+        cells = width * rows[:, None] + 1 + self.pairs.levels[self.pairs.patterns[links]]
+        linked = np.bincount(cells.ravel(), minlength=width * len(xs)).reshape(-1, width)[:, 1:]
+        logs = self.prior.by_count[counts] + np.bincount(rows, self.pairs.fixed[links], len(xs))
         for a, b in pairwise(self.agreement.starts):
             everything = self.agreement.totals[a:b]
-            total += _log_beta(linked[a:b]) + _log_beta(everything - linked[a:b])
-            total -= _log_beta(0 * everything) + _log_beta(everything)
-        return float(total)
+            logs += _log_beta(linked[:, a:b]) + _log_beta(everything - linked[:, a:b])
+            logs -= _log_beta(0 * everything) + _log_beta(everything)
+        readings = np.column_stack([logs, counts])
+        return Rows(readings, xs, lambda weights: np.bincount(links, weights[rows], self.n_pairs))
 
     def _walk(self, x: Array) -> LinkWalk:
         return LinkWalk(
@@ -208,8 +217,6 @@ class Linkage(Model):
             "mcse": estimates.features.mcse[listed],
             "linked": chances[listed] > 0.5 + 1e-12,
         }
-        if len(estimates.snapshots) == 1:  # An enumeration has no sample of matchings.
-            return {"links": pd.DataFrame(links)}
         spaced = np.linspace(0, len(estimates.snapshots) - 1, IMPUTATIONS).round().astype(int)
         numbers, lefts = np.nonzero((sample := estimates.snapshots[spaced]) != NONE)
         imputations = {
@@ -237,5 +244,5 @@ class Linkage(Model):
         }
 
 
-def _log_beta(counts: Floats) -> float:
-    return float(gammaln(counts + 1).sum() - gammaln((counts + 1).sum()))
+def _log_beta(counts: Floats) -> Floats:
+    return gammaln(counts + 1).sum(axis=-1) - gammaln((counts + 1).sum(axis=-1))

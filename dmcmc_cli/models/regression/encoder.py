@@ -15,8 +15,8 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.errors import InputError, listing, suggestion
-from dmcmc_cli.files.spellings import merged_spellings
-from dmcmc_cli.files.table import Column, folded
+from dmcmc_cli.files.spellings import find_level, merged_spellings
+from dmcmc_cli.files.table import Column
 
 INTERCEPT = "intercept"
 MOST_LEVELS = 1000
@@ -84,21 +84,6 @@ def categorical_term(name: str, cells: Cells, reference: str | None, *, declared
             f"{suggestion(reference or '', levels)}"
         )
     return Term(name, (first, *(level for level in levels if level != first)))
-
-
-def find_level(text: str, levels: Sequence[str]) -> str | None:
-    if text in levels:
-        return text
-    alike = [level for level in levels if _meaning(level) == _meaning(text)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _meaning(label: str) -> float | str:
-    try:
-        return float(label)
-    except ValueError:
-        word = folded(label).removesuffix(".")
-        return {"true": "yes", "false": "no"}.get(word, word)
 
 
 def read_cells_of(term: Term, column: Column, missing: Sequence[str]) -> Cells:

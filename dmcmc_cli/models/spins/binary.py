@@ -4,17 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Array, Floats, frozen
+from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.numbers import as_matrix, read_bare
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.couplings import Couplings
+from dmcmc_cli.inference.factors import Factors, Solution, moments, singles_then
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.model import Report
 from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
@@ -31,7 +33,7 @@ from dmcmc_cli.models.spins.settings import (
     QuboSettings,
     UniformChances,
 )
-from dmcmc_cli.models.spins.thermodynamics import MAGNETIC, Symmetry, responses
+from dmcmc_cli.models.spins.thermodynamics import MAGNETIC, Symmetry, responses, write_observables
 from dmcmc_cli.models.spins.walk import GraphWalk, SpinObserver, SpinSums, SpinWalk
 
 METHODS = ("scan", "rejection_free", "cluster")
@@ -52,6 +54,7 @@ class TwoValued(BoxModel):
         super().__init__(np.zeros(n, np.int64), np.ones(n, np.int64), neighborhood)
         self.edges, self.h, self.beta = edges, h, beta
         self.variables = edges.names or indexed_names(n)
+        self.cost_of_a_state += 3 * len(edges.values)
         self.readings = self.readings._replace(
             n_features=n, observables=self.observables, derived=partial(responses, beta, n)
         )
@@ -65,10 +68,56 @@ class TwoValued(BoxModel):
         self.rounded_h = frozen(np.round(h / unit) * unit)
         self.rounded_edges = replace(edges, values=np.round(edges.values / unit) * unit)
 
-    def log_target(self, x: Array) -> float:
-        s, edges = 2.0 * x - 1, self.edges
-        coupling = edges.values @ (s[edges.first] * s[edges.second])
-        return -self.beta * float(self.offset - coupling - self.h @ s)
+    def energies(self, xs: Array) -> Floats:
+        agreement = 2 * self.edges.agreement(xs) - self.edges.values.sum()
+        return self.offset - agreement - np.einsum("si,i->s", 2 * xs - 1, self.h)
+
+    def log_targets(self, xs: Array) -> Floats:
+        return -self.beta * self.energies(xs)
+
+    def _observe(self, energies: Floats, ones: Ints) -> Floats:
+        """A row for each observable."""
+        out = np.zeros((len(self.observables), len(ones)))
+        write_observables(out, energies, ones, self.edges.n_sites)
+        return out
+
+    def readings_of(self, xs: Array) -> Floats:
+        energies = self.energies(xs)
+        return np.vstack([-self.beta * energies, self._observe(energies, xs.sum(axis=1))]).T
+
+    def features_of(self, marginals: Floats) -> Floats:
+        return marginals[1::2]
+
+    def factors(self) -> Factors:
+        """Their total is minus the energy."""
+        n, spins = self.edges.n_sites, np.array([-1.0, 1.0])
+        tables = chain(
+            [np.array(-self.offset)],
+            (h * spins for h in self.h),
+            (j * np.outer(spins, spins) for j in self.edges.values),
+        )
+        return Factors(
+            low=self.low,
+            sizes=self.sizes,
+            number=n + len(self.edges.values),
+            scopes=chain([()], singles_then(n, self.edges.ends)),
+            tables=tables,
+            scale=self.beta,
+            tells_all=not self.observables,
+            wants_counts=bool(self.observables),
+        )
+
+    def read_solution(self, solution: Solution) -> tuple[Floats, dict[str, tuple[float, float]]]:
+        chances, counts = self.features_of(solution.marginals), solution.counts
+        if counts is None:
+            known = {
+                "ones": (chances.sum(), np.nan),
+                "magnetization": (2 * chances.mean() - 1, np.nan),
+            }
+        else:
+            by_count = self._observe(0 * counts, np.arange(len(counts)))
+            known = {name: moments(row, counts) for name, row in zip(self.observables, by_count)}
+        return chances, known | {"energy": (-solution.total[0], solution.total[1])}
 
     @cached_property
     def as_pairs(self) -> Couplings:
@@ -212,9 +261,9 @@ class IndependentBits(TwoValued):
         self.offset, none = -(off + on).sum() / 2, np.zeros(0, np.int64)
         super().__init__(Edges(len(p), none, none, np.zeros(0)), (on - off) / 2, 1.0, neighborhood)
 
-    def log_target(self, x: Array) -> float:
+    def log_targets(self, xs: Array) -> Floats:
         with np.errstate(divide="ignore"):
-            return float(np.log(np.where(x, self.chances, 1 - self.chances)).sum())
+            return np.log(np.where(xs, self.chances, 1 - self.chances)).sum(axis=1)
 
     def dispersed_start(self, rng: np.random.Generator) -> Array:
         certain = np.isin(self.chances, (0, 1))

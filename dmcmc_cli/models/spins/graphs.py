@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Floats, Ints, frozen
+from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.numbers import as_matrix, complete_numbers, read_bare
 from dmcmc_cli.files.source import Source
@@ -35,6 +35,14 @@ class Edges:
         order = np.lexsort((others, sites))
         graph = Graph.of_sorted_edges(sites[order], others[order], self.n_sites)
         return graph, frozen(np.tile(self.values, 2)[order])
+
+    @property
+    def ends(self) -> Ints:
+        return np.column_stack([self.first, self.second])
+
+    def agreement(self, xs: Array) -> Floats:
+        """For each row, the sum of the values of the edges whose ends are equal."""
+        return np.einsum("es,e->s", xs.T[self.first] == xs.T[self.second], self.values)
 
     def pairs(self) -> Ints:
         """One number for each unordered pair."""

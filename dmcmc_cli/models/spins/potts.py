@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.compiled import Record
+from dmcmc_cli.compiled import Record, inline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import fill, signed, unsigned
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.couplings import Couplings
+from dmcmc_cli.inference.factors import Factors, Solution, singles_then
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.neighborhoods import BoxObserver, BoxWalk, SiteDensity, SiteWalk
@@ -26,6 +27,11 @@ from dmcmc_cli.models.spins.binary import METHODS
 from dmcmc_cli.models.spins.graphs import graph_of
 from dmcmc_cli.models.spins.settings import PottsSettings
 from dmcmc_cli.models.spins.thermodynamics import MAGNETIC, Symmetry, responses, write_magnetic
+
+
+@inline
+def magnetization(most: Any, n: int, q: int) -> Any:
+    return (q * most / n - 1.0) / (q - 1.0)
 
 
 class Energy(Record):
@@ -71,7 +77,7 @@ class PottsDensity(SiteDensity):
         q, most = len(self.counts), 0
         for count in self.counts:
             most = max(most, count)
-        write_magnetic(out, self.energy.value, (q * most / len(x) - 1.0) / (q - 1.0))
+        write_magnetic(out, self.energy.value, magnetization(most, len(x), q))
 
 
 class PottsObserver(BoxObserver):
@@ -99,12 +105,32 @@ class Potts(BoxModel):
         n, self.q, self.beta = edges.n_sites, settings.states, float(settings.inverse_temperature)
         super().__init__(np.zeros(n, np.int64), np.full(n, self.q - 1), neighborhood)
         self.variables = edges.names or self.variables
+        self.cost_of_a_state += 3 * len(edges.values) + 2 * self.q
         self.graph, self.values = edges.both_ways()
         derived = partial(responses, self.beta, n)
         self.readings = self.readings._replace(observables=MAGNETIC, derived=derived)
 
-    def log_target(self, x: Array) -> float:
-        return self.beta * float(self.edges.values @ (x[self.edges.first] == x[self.edges.second]))
+    def log_targets(self, xs: Array) -> Floats:
+        return self.beta * self.edges.agreement(xs)
+
+    def readings_of(self, xs: Array) -> Floats:
+        out, agreement = np.zeros((1 + len(MAGNETIC), len(xs))), self.edges.agreement(xs)
+        counts = np.zeros((len(xs), self.q), np.int32)
+        for colours in xs.T:
+            counts[np.arange(len(xs)), colours] += 1
+        out[0] = self.beta * agreement
+        write_magnetic(out[1:], -agreement, magnetization(counts.max(axis=1), xs.shape[1], self.q))
+        return out.T
+
+    def factors(self) -> Factors:
+        """Their total is minus the energy."""
+        edges = self.edges
+        scopes, tables = singles_then(0, edges.ends), (j * np.eye(self.q) for j in edges.values)
+        number = len(edges.values)
+        return Factors(self.low, self.sizes, number, scopes, tables, self.beta, tells_all=False)
+
+    def read_solution(self, solution: Solution) -> tuple[Floats, dict[str, tuple[float, float]]]:
+        return solution.marginals, {"energy": (-solution.total[0], solution.total[1])}
 
     @cached_property
     def as_pairs(self) -> Couplings:

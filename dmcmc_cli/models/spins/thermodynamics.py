@@ -16,8 +16,17 @@ class Symmetry(Record):
 
 
 @inline
-def write_magnetic(out: Floats, energy: float, m: float) -> None:
+def write_magnetic(out: Floats, energy: Any, m: Any) -> None:
     out[0], out[1], out[2], out[3] = energy, m, abs(m), m * m
+
+
+@inline
+def write_observables(out: Floats, energy: Any, ones: Any, n: int) -> None:
+    """Of two-valued sites. Spins report all of `MAGNETIC`; bits [energy, ones], or [ones] alone."""
+    if len(out) == len(MAGNETIC):
+        write_magnetic(out, energy, (2.0 * ones - n) / n)
+    elif len(out):
+        out[0], out[len(out) - 1] = energy, ones
 
 
 def responses(

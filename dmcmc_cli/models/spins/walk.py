@@ -15,7 +15,7 @@ from dmcmc_cli.compiled.vector import add_scaled, copy, signed, unsigned
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.walk import EVERY_MOVE, BitWalk
-from dmcmc_cli.models.spins.thermodynamics import MAGNETIC, Symmetry, write_magnetic
+from dmcmc_cli.models.spins.thermodynamics import Symmetry, write_observables
 
 
 class SpinSums(Record):
@@ -71,10 +71,7 @@ class SpinObserver(Observer):
     def observe(self, state: Any, out: Floats) -> None:
         energy, n = state.offset + state.sums.energy, len(state.x)
         ones = n - state.sums.ones if self.symmetry.shift else state.sums.ones
-        if len(out) == len(MAGNETIC):
-            write_magnetic(out, energy, (2.0 * ones - n) / n)
-        elif len(out):  # Bits report [energy, ones], or [ones] alone.
-            out[0], out[len(out) - 1] = energy, ones
+        write_observables(out, energy, ones, n)
 
     @outline
     def add_features(self, state: Any, out: Floats, weight: float) -> None:

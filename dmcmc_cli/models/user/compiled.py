@@ -1,68 +1,38 @@
 """A model that gives only `log_target` of an integer array. It is compiled, and moves in a box."""
 
-import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import overload
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.compiled import Record
-from dmcmc_cli.compiled.callbacks import OfState, call_on_state
-from dmcmc_cli.compiled.vector import copy
-from dmcmc_cli.errors import InputError
+from dmcmc_cli.errors import InputError, ModelError
 from dmcmc_cli.inference.backend import COMPILED
 from dmcmc_cli.inference.moves import Moves
-from dmcmc_cli.inference.neighborhoods import NO_MOVE, Density, DensityWalk
+from dmcmc_cli.inference.neighborhoods import NO_MOVE, DensityWalk
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.inference.state import discrete_only
-from dmcmc_cli.models.box import MOST_OBSERVED, BoxModel, arrangements, density_costs, whole_numbers
-from dmcmc_cli.models.user.compiling import address_of, jitted
+from dmcmc_cli.models.box import (
+    MOST_OBSERVED,
+    PLAIN_CALL_COST,
+    BoxModel,
+    arrangements,
+    density_costs,
+    whole_numbers,
+)
+from dmcmc_cli.models.user.compiling import agree
+from dmcmc_cli.models.user.density import UserCode, UserDensity, read_all
 from dmcmc_cli.models.user.plain import observable_names
 from dmcmc_cli.models.user.state_graph import observed
-from dmcmc_cli.models.user.user_file import ModelError, UserFile, shown
+from dmcmc_cli.models.user.user_file import UserFile, shown
 
-
-class Fault(Record):
-    found: bool = False
-
-
-class UserDensity(Density):
-    """The user's code sees a copy of the state, so it cannot disturb the chain.
-
-    `exchange` holds that copy, followed by room for the observables that come back.
-    """
-
-    density_address: int
-    observer_address: int  # 0 for the default observables
-    exchange: Ints
-    returned: Floats
-    fault: Fault
-    faulty_state: Ints
-
-    def ask(self, address: int, x: Ints) -> float:
-        copy(self.exchange[: len(x)], x)
-        value = call_on_state(address, self.exchange)
-        if value < math.inf:
-            return value
-        if not self.fault.found:
-            self.fault.found = True
-            copy(self.faulty_state, x)
-        return -math.inf
-
-    def log_density(self, x: Ints) -> float:
-        return self.ask(self.density_address, x)
-
-    def measure(self, x: Ints, out: Floats) -> None:
-        if self.observer_address:
-            self.ask(self.observer_address, x)
-            copy(out, self.returned)
-        else:
-            copy(out, x)
+MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compiling would take.
+TRIALS = 64  # states of each of two kinds, at which compiled code must agree with Python
 
 
 class CompiledPython(BoxModel):
@@ -87,78 +57,70 @@ class CompiledPython(BoxModel):
         self.description = [
             f"{len(self.low):,} integer variables; the start is possible, and its value repeats"
         ]
-        self._compile()
+        self.cost_of_a_state = PLAIN_CALL_COST
 
-    def _compile(self) -> None:
-        n, file = len(self.low), self.file
-        self.density_address, fast = address_of(
-            lambda: _compiled_density(file, n),
-            OfState(self._plain_density),
-            f"{file.name}: log_target",
-        )
-        self.observer_address, observes_fast = 0, True
-        if file.has("observables"):
-            self.observer_address, observes_fast = address_of(
-                lambda: _compiled_observer(file, n, tuple(self.observables)),
-                OfState(self._plain_observer),
-                f"{file.name}: observables",
-            )
-        self.calls_python = not (fast and observes_fast)
+    @cached_property
+    def code(self) -> UserCode:
+        """Compiled only when it is first needed, which for a small space is never."""
+        rng = np.random.default_rng(0)
+        near = list(islice(self._wander(rng, self._is_possible_in_python), 0, 4 * TRIALS, 4))
+        if self.neighborhood.kind == "swap":
+            far = [rng.permutation(self.initial) for _ in range(TRIALS)]
+        else:
+            far = [self.low, self.box.high, *map(super().dispersed_start, [rng] * TRIALS)]
+        with np.errstate(all="ignore"):
+            return UserCode(self.file, self.observables, np.array([*near, *far]))
 
     def moves(self, tuning: Tuning) -> Moves:
         """The same whether or not the user's code compiled, so that the draws are too."""
         costs = density_costs(self)
         return self.box_moves(
-            costs._replace(observe=300.0 + costs.ratio) if self.observer_address else costs,
-            backend=COMPILED._replace(holds_gil=self.calls_python),
+            costs._replace(observe=300.0 + costs.ratio) if self.code.observer_address else costs,
+            backend=COMPILED._replace(holds_gil=self.code.calls_python),
             rugged=True,
             least_visits=0,  # The user's code may take any time at all.
             log_reference_mass=None,  # Some states may be impossible.
         )
 
-    def _view(self, address: int) -> Ints:
-        size = len(self.low) + len(self.observables)
-        return np.ctypeslib.as_array((ctypes.c_int64 * size).from_address(address))
-
-    def _plain_density(self, address: int) -> float:
-        try:
-            return self.log_target(self._view(address)[: len(self.low)])
-        except ModelError:
-            return math.nan
-
-    def _plain_observer(self, address: int) -> float:
-        x, out = np.split(self._view(address), [len(self.low)])
-        try:
-            out.view(float)[:] = observed(self.file, x, self.observables)
-        except ModelError:
-            return math.nan
-        return 0.0
+    def walk(self, x: Array) -> DensityWalk:
+        return DensityWalk(*discrete_only(x), self.edits, self.code.density())
 
     def raise_fault(self, state: Any) -> None:
-        if state.density.fault.found:
-            x = state.density.faulty_state
-            self.fingerprint(x)  # In plain Python it fails again, with a line to name.
-            raise self.file.broken(
-                "log_target", f"compiled, it fails at {shown(x)}. Look for an integer overflow"
-            )
+        self._raise_fault_of(state.density)
+        x, code = state.x, self.code
+        if not code.calls_python and not agree(code.log_target(x), self.log_target(x)):
+            raise self._differs_at(x)
+
+    def _raise_fault_of(self, density: UserDensity) -> None:
+        if density.fault.found:
+            self.fingerprint(density.faulty_state)  # Python fails again, with a line to name.
+            raise self._differs_at(density.faulty_state)
+
+    def _differs_at(self, x: Array) -> ModelError:
+        return self.file.broken(
+            "log_target",
+            f"compiled, it fails or gives another value at {shown(x)}. Look for an integer "
+            "overflow, or an integer raised to a negative power",
+        )
 
     def fingerprint(self, x: Array) -> list[float]:
-        values = [self.log_target(x)]
-        return values + (
-            observed(self.file, x.copy(), self.observables) if self.observer_address else []
-        )
+        """Its readings, by plain Python."""
+        if (log_target := self.log_target(x)) == -math.inf or not self.file.has("observables"):
+            return [log_target, *np.resize(x, len(self.observables)).tolist()]
+        return [log_target, *observed(self.file, x.copy(), self.observables)]
 
     def log_target(self, x: Array) -> float:
         return self.file.log_density("log_target", x.astype(np.int64))
 
-    def walk(self, x: Array) -> DensityWalk:
-        exchange = np.zeros(len(x) + len(self.observables), np.int64)
-        returned, addresses = (
-            exchange[len(x) :].view(float),
-            (self.density_address, self.observer_address),
-        )
-        density = UserDensity(*addresses, exchange, returned, Fault(), x.copy())
-        return DensityWalk(*discrete_only(x), self.edits, density)
+    def readings_of(self, xs: Array) -> Floats:
+        """Compiled code can go where Python cannot: to it, math.log(0) is -inf."""
+        if self.log_n_states(math.inf) <= math.log(MOST_PLAIN_STATES + 0.5):
+            with suppress(ModelError), np.errstate(all="ignore"):
+                return np.array([self.fingerprint(x) for x in xs])
+        density, out = self.code.density(), np.zeros((len(xs), 1 + len(self.observables)))
+        read_all(density, np.ascontiguousarray(xs), out)
+        self._raise_fault_of(density)
+        return out
 
     def _checked_start(self, initial: Any) -> Array:
         try:
@@ -171,20 +133,31 @@ class CompiledPython(BoxModel):
             ) from None
 
     def dispersed_start(self, rng: np.random.Generator) -> Array:
+        steps = min(100 + 4 * len(self.low), 2000) + int(rng.integers(2))
+        return next(islice(self._wander(rng, self._is_possible), steps, None))
+
+    def _wander(
+        self, rng: np.random.Generator, is_possible: Callable[[Array], bool]
+    ) -> Iterator[Array]:
         """A random walk over possible states, which keeps whatever the moves conserve."""
         x, trades = self.initial.copy(), self.neighborhood.kind == "flip_swap"
-        for _ in range(min(100 + 4 * len(x), 2000) + rng.integers(2)):
+        while True:
+            yield x
             y, moves = x.copy(), rng.integers(max(1, self.edits.count_moves()), size=2)
             count = 1 + (trades and rng.random() < 0.5)
             edits = [self.edits.edit(y, move) for move in moves[:count]]
-            if NO_MOVE not in edits and self._is_possible(y):
+            if NO_MOVE not in edits and is_possible(y):
                 x = y
-        return x
 
     def _is_possible(self, x: Array) -> bool:
         """Asks the compiled code. If that fails, plain Python does too, with a line to name."""
-        value = call_on_state(self.density_address, x.copy())
+        value = self.code.log_target(x)
         return (value if value < math.inf else self.log_target(x)) > -math.inf
+
+    def _is_possible_in_python(self, x: Array) -> bool:
+        with suppress(ModelError), np.errstate(all="ignore"):
+            return self.log_target(x) > -math.inf
+        return False
 
     def log_n_states(self, most: float) -> float:
         if self.neighborhood.kind != "swap":
@@ -215,45 +188,3 @@ def _bounds(low: Any, high: Any, initial: Any, kind: str, file: UserFile) -> tup
         need = "at most 1 below" if kind.startswith("flip") else "no more than"
         raise InputError(f"target.low: for {kind} it must be {need} target.high.")
     return low, high
-
-
-def _one_number(value: Any) -> float:
-    """With one variable, a formula in `x` gives an array of one element."""
-    raise NotImplementedError
-
-
-@overload(_one_number, strict=False)
-def _(value: Any) -> Any:
-    is_array = isinstance(value, numba.types.Array)
-    return (lambda value: value.item()) if is_array else (lambda value: value)
-
-
-def _compiled_density(file: UserFile, n: int) -> Any:
-    log_target = jitted(file, "log_target")
-
-    @numba.cfunc("float64(CPointer(int64))")
-    def density(pointer: Any) -> float:
-        try:
-            return _one_number(log_target(numba.carray(pointer, n)))
-        except Exception:
-            return math.nan
-
-    return density
-
-
-def _compiled_observer(file: UserFile, n: int, names: tuple[str, ...]) -> Any:
-    observables, count = jitted(file, "observables"), len(names)
-
-    @numba.cfunc("float64(CPointer(int64))")
-    def observer(pointer: Any) -> float:
-        exchange = numba.carray(pointer, n + count)
-        out = exchange[n:].view(np.float64)
-        try:
-            values = observables(exchange[:n])
-            for i in range(count):
-                out[i] = values[names[i]]
-        except Exception:
-            return math.nan
-        return 0.0 * out.sum()
-
-    return observer

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Floats
-from dmcmc_cli.errors import WrongCommand
+from dmcmc_cli.errors import ModelError, WrongCommand
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.models.user.settings import PythonSettings
-from dmcmc_cli.models.user.user_file import ModelError, UserFile, shown
+from dmcmc_cli.models.user.user_file import UserFile, shown
 
 
 class UserPosterior(Posterior):

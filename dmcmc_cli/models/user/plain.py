@@ -4,6 +4,7 @@ import json
 import math
 import numbers
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,7 @@ import pandas as pd
 from dmcmc_cli.arrays import Array
 from dmcmc_cli.inference.backend import INTERPRETED
 from dmcmc_cli.inference.costs import Costs
-from dmcmc_cli.inference.model import Model, Report
+from dmcmc_cli.inference.model import Model, Report, Rows
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Estimates, Readings
 from dmcmc_cli.inference.plan import Tuning
@@ -46,6 +47,8 @@ class PlainPython(Model):
         self.readings = Readings(np.empty(1, object), MOST_VALUES, observables, features="values")
         self._test_repeatable(nodes)
         self.degree = max(1, *(len(node.neighbours.nodes) for node in nodes))
+        # Counting the states is as much work as weighing them, and is lost if there are too many.
+        self.cost_of_a_state = 2e5 + 5e3 * self.degree
         self.description = [
             f"plain Python, starting from {shown(self.initial.state)}",
             "near the start, neighbours are symmetric and values are finite and repeatable",
@@ -170,7 +173,31 @@ class PlainPython(Model):
         return math.log(sum(1 for _ in islice(self._reachable(), int(most) + 1)))
 
     def states(self) -> Iterator[Array]:
-        yield _boxed([node.state for node in self._reachable()])
+        yield _boxed(self._every_state)
+
+    @cached_property
+    def _every_state(self) -> list[Any]:
+        return [node.state for node in self._reachable()]
+
+    @cached_property
+    def _features(self) -> dict[Any, int]:
+        """The number of each (variable, value), unless there are too many to report."""
+        labels = {label for state in self._every_state for label in self.graph.node(state).labels}
+        return (
+            {label: i for i, label in enumerate(sorted(labels))}
+            if len(labels) < MOST_VALUES
+            else {}
+        )
+
+    def tabulate(self, xs: Array) -> Rows:
+        nodes, features = [self.graph.node(state) for state in xs[:, 0]], self._features
+        places = np.array([[features[label] for label in n.labels if features] for n in nodes], int)
+        return Rows(
+            readings=np.array([[node.log_target, *node.reading] for node in nodes]),
+            snapshots=_boxed([node.text for node in nodes]),
+            add_up=lambda w: np.bincount(places.ravel(), w.repeat(places.shape[1]), len(features)),
+            labels=list(features),
+        )
 
 
 def observable_names(file: UserFile, state: Any) -> list[str]:

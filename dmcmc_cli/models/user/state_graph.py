@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from dmcmc_cli.models.user.user_file import ModelError, UserFile, shown
+from dmcmc_cli.errors import ModelError
+from dmcmc_cli.models.user.user_file import UserFile, shown
 
 MOST_REMEMBERED = 50_000
 

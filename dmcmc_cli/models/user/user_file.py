@@ -4,26 +4,47 @@ import copy
 import hashlib
 import linecache
 import math
+import random
 import sys
+import threading
 import traceback
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from dmcmc_cli.errors import InputError
+from dmcmc_cli.errors import ModelError
 from dmcmc_cli.files.source import Source
 
-
-class ModelError(InputError):
-    """The user's code raised an exception, or broke its contract."""
+_seeding = threading.RLock()
 
 
 def shown(state: Any) -> str:
     text = repr(state.tolist() if isinstance(state, np.ndarray | np.generic) else state)
     return text if len(text) <= 200 else text[:200] + "…"
+
+
+@contextmanager
+def _same_random_numbers() -> Iterator[None]:
+    """Unseeded ones repeat, so that a worker, a resumed run and a sweep's cells get one model."""
+    seeds = np.random.SeedSequence(0)
+
+    def default_rng(seed: Any = None) -> np.random.Generator:
+        return fresh(seeds.spawn(1)[0] if seed is None else seed)
+
+    with _seeding:
+        fresh, before = np.random.default_rng, (random.getstate(), np.random.get_state())
+        random.seed(0)
+        np.random.seed(0)
+        np.random.default_rng = default_rng
+        try:
+            yield
+        finally:
+            np.random.default_rng = fresh
+            random.setstate(before[0])
+            np.random.set_state(before[1])
 
 
 class UserFile:
@@ -32,9 +53,9 @@ class UserFile:
     def __init__(self, source: Source, params: dict[str, Any]) -> None:
         self.source, self.params, self.name = source, params, source.name
         self.path = str(source.path or source.name)
-        self.module = self.run()
+        self.module = self._run()
 
-    def run(self) -> ModuleType:
+    def _run(self) -> ModuleType:
         text = self.source.text()
         module = ModuleType(f"dmcmc_user_{hashlib.sha256(text.encode()).hexdigest()[:12]}")
         vars(module).update(__file__=self.path, params=copy.deepcopy(self.params))
@@ -43,7 +64,7 @@ class UserFile:
         beside = [str(self.source.path.parent)] if self.source.path else []
         sys.path.extend(folder for folder in beside if folder not in sys.path)
         try:
-            with redirect_stdout(sys.stderr):
+            with _same_random_numbers(), redirect_stdout(sys.stderr):
                 exec(compile(text, self.path, "exec"), vars(module))
         except SyntaxError as error:
             raise ModelError(f"{self.name}, line {error.lineno}: {error.msg}.") from None

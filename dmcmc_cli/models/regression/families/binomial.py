@@ -13,9 +13,8 @@ from scipy.special import gammaln, ndtr
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.files.spellings import NO, YES
+from dmcmc_cli.files.spellings import NO, YES, find_level
 from dmcmc_cli.files.table import Column, Table, folded
-from dmcmc_cli.models.regression.encoder import find_level
 from dmcmc_cli.models.regression.family import ExponentialFamily, Response, read_counts, refuse_rows
 from dmcmc_cli.models.regression.settings import GlmSettings
 from dmcmc_cli.schema import Label

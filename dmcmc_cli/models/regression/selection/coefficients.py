@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats
-from dmcmc_cli.inference.model import ExactAnswer
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.models.regression.selection.gram import GramSource
+from dmcmc_cli.models.regression.selection.weighed import Weighed
 from dmcmc_cli.models.regression.units import Units
 
 
@@ -40,7 +40,7 @@ class Coefficients(ABC):
     def observer(self, state: Any) -> Observer: ...
 
     @abstractmethod
-    def solve(self) -> ExactAnswer: ...
+    def solve(self, rng: np.random.Generator) -> Weighed: ...
 
     @abstractmethod
     def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:

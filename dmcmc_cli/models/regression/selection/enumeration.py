@@ -17,14 +17,14 @@ from dmcmc_cli.compiled.random import Stream
 from dmcmc_cli.compiled.vector import fill
 from dmcmc_cli.diagnostics.estimates import Averages
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.inference.exact import Tally, pooled
-from dmcmc_cli.inference.model import ExactAnswer
 from dmcmc_cli.inference.observer import Estimates, Observer
 from dmcmc_cli.limits import cores
 from dmcmc_cli.models.regression.selection.factor import SINGULAR
 from dmcmc_cli.models.regression.selection.gram import GramSource
 from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.selection.tally import Tally, pooled
 from dmcmc_cli.models.regression.selection.walk import set_bit
+from dmcmc_cli.models.regression.selection.weighed import Weighed
 
 MOST_COLUMNS = 512
 KEPT = 16384
@@ -158,9 +158,6 @@ class SearchObserver(Observer):
     def add_features(self, state: Search, out: Floats, weight: float) -> None:
         _add_moments(state, out, weight)
 
-    def snapshot(self, state: Search, out: Array) -> None:
-        state.pack(out)
-
 
 @outline
 def _pivot_on(search: Search, source: int, depth: int, column: int, is_leaf: bool) -> None:
@@ -219,7 +216,7 @@ def _begin(search: Search) -> bool:
     return search.share == 0 or search.to_next()
 
 
-def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], Any]) -> ExactAnswer:
+def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], Any]) -> Weighed:
     if space.n_columns > MOST_COLUMNS:
         raise InputError(f"target: exact takes at most {MOST_COLUMNS} columns. Use `dmcmc sample`.")
     order = space.columns_in(np.ones(space.n_predictors))
@@ -240,7 +237,13 @@ def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], A
     snapshots, sampled, floor = _merged(sample)
     weights = np.exp(np.maximum(sampled, floor) - log_evidence)
     estimates = Estimates(features, snapshots, weights, leaders)
-    return ExactAnswer(log_evidence, mean, variance, estimates, leaders[0][0], log_targets[0])
+    return Weighed(
+        log_evidence=log_evidence,
+        mean=mean,
+        variance=variance,
+        estimates=estimates,
+        log_targets=sampled,
+    )
 
 
 def _run(space: Space, gram: Floats, marginal: Any, share: int) -> tuple[Tally, Leaders, Leaders]:
@@ -259,7 +262,7 @@ def _run(space: Space, gram: Floats, marginal: Any, share: int) -> tuple[Tally, 
         reduced=np.tile(gram, (depths, 1, 1)),  # The last stays as it is, for the diagonal.
         inverse_diagonals=np.zeros((depths, len(gram))),
     )
-    tally = Tally.empty(2, 3 * len(gram), space.blank_snapshot)
+    tally = Tally.empty(2, 3 * len(gram))
     best, sample = Leaders.empty(space.blank_snapshot), Leaders.empty(space.blank_snapshot)
     rng, more = Stream.seeded(np.random.SeedSequence(share)), _begin(search)
     while more:

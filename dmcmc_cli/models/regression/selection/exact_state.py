@@ -185,9 +185,7 @@ class ExactObserver(Observer):
 
 def unpacked(space: Space, snapshots: Array) -> tuple[Ints, Ints, Floats]:
     """The draw, the column and the value of each coefficient."""
-    is_in = np.ones((len(snapshots), len(space.design.always)), bool)
-    is_in[:, ~space.design.always] = space.bits(snapshots)
-    draws, columns = np.nonzero(np.repeat(is_in, space.design.encoder.widths, axis=1))
+    draws, columns = np.nonzero(space.columns_of(space.bits(snapshots)))
     values = np.ascontiguousarray(snapshots[:, len(space.blank_snapshot) :]).view(np.float32)
     ranks = np.arange(len(draws)) - np.searchsorted(draws, draws)
     return draws, columns, values[draws, ranks].astype(float)

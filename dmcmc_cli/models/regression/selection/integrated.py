@@ -3,32 +3,35 @@
 The response is centred, and scaled to a sum of squares of 1.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.compiled import outline
 from dmcmc_cli.compiled.vector import exp, unsigned
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
-from dmcmc_cli.inference.model import ExactAnswer
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
 from dmcmc_cli.models.regression.selection.enumeration import MOST_COLUMNS, enumerate_models
 from dmcmc_cli.models.regression.selection.factor import SINGULAR
+from dmcmc_cli.models.regression.selection.fits import Fits, fit_models
 from dmcmc_cli.models.regression.selection.gram import RowGram
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset, UpdateG
 from dmcmc_cli.models.regression.selection.marginals import G, GPrior, Shrinkage, ZellnerSiow
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
+from dmcmc_cli.models.regression.selection.weighed import Weighed
 from dmcmc_cli.models.regression.selection.workspace import Workspace
 from dmcmc_cli.models.regression.settings import GPriorSettings
 
-_LOG_G = np.linspace(-6.0, 50.0, 1121)
+MOST_LISTED = 2**20  # models times columns
+_LOG_G_RANGE = -6.0, 50.0
 
 
 class RaoBlackwellObserver(Observer):
@@ -100,21 +103,19 @@ class IntegratedCoefficients(Coefficients):
     def log_evidence(self, x: Array) -> float:
         columns = self.space.design.matrix[self.space.columns_in(x)].T
         residuals = self.y - columns @ np.linalg.lstsq(columns, self.y)[0]
-        by_g = self._log_joint_with_g(np.array([residuals @ residuals]), columns.shape[1])
+        _, by_g = self._log_joint_with_g(np.array([residuals @ residuals]), columns.shape[1])
         return float(np.logaddexp.reduce(by_g[0]))
 
-    @property
-    def _g_values(self) -> Floats:
-        return np.exp(_LOG_G) if self.mixes_g else np.array([self.g])
-
-    def _log_joint_with_g(self, unexplained: Floats, k: int) -> Floats:
-        """For each 1 - R² and each of `_g_values`: its log prior mass plus the log Bayes factor."""
-        g = self._g_values
+    def _log_joint_with_g(self, unexplained: Floats, k: int) -> tuple[Floats, Floats]:
+        """A grid of g; and for each 1 - R², the log prior mass there plus the log Bayes factor."""
+        spacing = min(
+            0.3, 1 / math.sqrt(k + 1)
+        )  # within an sd of log g, so the sum is the integral
+        g = np.exp(np.arange(*_LOG_G_RANGE, spacing)) if self.mixes_g else np.array([self.g])
         logs = 0.5 * ((self.dof - k) * np.log1p(g) - self.dof * np.log1p(np.outer(unexplained, g)))
         if self.mixes_g:
-            log_density = 0.5 * (np.log(self.n / (2 * np.pi * g)) - self.n / g)
-            logs += log_density + np.log(_LOG_G[1] - _LOG_G[0])
-        return logs
+            logs += 0.5 * (np.log(self.n / (2 * np.pi * g)) - self.n / g) + np.log(spacing)
+        return g, logs
 
     def first_tuning(self) -> tuple[Floats, Tuning]:
         return np.abs(self.gram.products), {}
@@ -145,43 +146,55 @@ class IntegratedCoefficients(Coefficients):
     def observer(self, state: Any) -> Observer:
         return RaoBlackwellObserver()
 
-    def solve(self) -> ExactAnswer:
-        return enumerate_models(self.space, self.gram, self._prior)
+    def solve(self, rng: np.random.Generator) -> Weighed:
+        """A short list is fitted model by model, which takes less time than compiling would."""
+        space = self.space
+        if space.prior.log_n_models + math.log(space.n_columns) > math.log(MOST_LISTED):
+            return enumerate_models(space, self.gram, self._prior)
+        models = space.models()
+        evidences = np.full(len(models), -np.inf)
+        moments = np.zeros((2, len(models), space.n_columns))
+        for fits in fit_models(self.gram, space.columns_of(models), self.dof):
+            evidences[fits.rows], chances, s = self._posterior_of_g(fits)
+            first, second = (chances @ s)[:, None], (chances @ s**2)[:, None]
+            noise = (first - second * fits.r2[:, None]) / (self.dof - 2)
+            slopes, at = fits.slopes(fits.whitened), (fits.rows[:, None], fits.columns)
+            moments[0][at] = first * slopes
+            moments[1][at] = second * slopes**2 + noise * (fits.inverse_roots**2).sum(axis=1)
+        return Weighed.of_list(
+            space, models, evidences, np.zeros(len(models)), np.hstack([*moments])
+        )
+
+    def _posterior_of_g(self, fits: Fits) -> tuple[Floats, Floats, Floats]:
+        """Each model's log evidence and its chances over a grid; and g / (1 + g) on that grid."""
+        g, logs = self._log_joint_with_g(1 - fits.r2, fits.columns.shape[1])
+        top = logs.max(axis=1, keepdims=True)
+        total = (weights := np.exp(logs - top)).sum(axis=1, keepdims=True)
+        return (top + np.log(total))[:, 0], weights / total, g / (1 + g)
 
     def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
-        """Exact draws given each model, made for all the models of one size at once."""
-        models = [self.space.columns_in(x) for x in self.space.bits(snapshots)]
-        used, sizes = np.unique(np.concatenate(models)), np.array(list(map(len, models)))
-        gram, parts, noise = self.gram.block(used, used), [], np.zeros(len(models))
-        for k in np.unique(sizes):
-            for draws in np.array_split(np.flatnonzero(sizes == k), 1 + k * k // 2000):
-                columns = np.array([models[i] for i in draws], int).reshape(len(draws), k)
-                at = np.searchsorted(used, columns)
-                slopes, noise[draws] = self._draw(gram[at[..., None], at[:, None]], columns, rng)
-                if (intercept := self.units.intercept) is not None:
-                    level = noise[draws] * rng.normal(size=len(draws)) / self.n**0.5
-                    parts.append((draws, np.full(len(draws), intercept), level))
-                elif k == 0:  # An empty model needs a row too, for its residual sd.
-                    parts.append((draws, 0 * draws, 0.0 * draws))
-                parts.append((np.repeat(draws, k), columns.ravel(), slopes.ravel()))
+        """Exact draws given each model."""
+        is_in = self.space.columns_of(self.space.bits(snapshots))
+        parts, noise = [], np.zeros(len(snapshots))
+        for fits in fit_models(self.gram, is_in, self.dof, floor=0.0):
+            draws, k = fits.rows, fits.columns.shape[1]
+            slopes, noise[draws] = self._draw(fits, rng)
+            if (intercept := self.units.intercept) is not None:
+                level = noise[draws] * rng.normal(size=len(draws)) / self.n**0.5
+                parts.append((draws, np.full(len(draws), intercept), level))
+            elif k == 0:  # An empty model needs a row too, for its residual sd.
+                parts.append((draws, 0 * draws, 0.0 * draws))
+            parts.append((np.repeat(draws, k), fits.columns.ravel(), slopes.ravel()))
         table = self.units.long_table(*map(np.concatenate, zip(*parts)))
         return table.assign(residual_sd=noise[table["draw"]] * self.units.per_unit[-1])
 
-    def _draw(
-        self, grams: Floats, columns: Ints, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
+    def _draw(self, fits: Fits, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Slopes and the residual sd."""
-        roots = np.linalg.cholesky(grams)
-        whitened = np.linalg.solve(roots, self.gram.products[columns][..., None])[..., 0]
-        r2 = np.minimum((whitened**2).sum(axis=1), 1.0)
-        logs = self._log_joint_with_g(1 - r2, columns.shape[1])
-        g = self._g_values[(logs + rng.gumbel(size=logs.shape)).argmax(axis=1)]
-        s = g / (1 + g)
-        sd = np.sqrt((1 - s * r2) / rng.chisquare(self.dof, len(g)))
-        noise = (np.sqrt(s) * sd)[:, None] * rng.normal(size=columns.shape)
-        whitened = s[:, None] * whitened + noise
-        slopes = np.linalg.solve(roots.transpose(0, 2, 1), whitened[..., None])[..., 0]
-        return slopes, sd
+        _, chances, factors = self._posterior_of_g(fits)
+        s = factors[(chances / rng.exponential(size=chances.shape)).argmax(axis=1)]
+        sd = np.sqrt((1 - s * fits.r2) / rng.chisquare(self.dof, len(s)))
+        noise = (np.sqrt(s) * sd)[:, None] * rng.normal(size=fits.columns.shape)
+        return fits.slopes(s[:, None] * fits.whitened + noise), sd
 
 
 def _is_regular(gram: Floats) -> bool:

@@ -35,6 +35,7 @@ class Selection(Model):
         self.coefficients = _coefficients(space, settings.prior)
         self.variables, self.notes = space.names, design.notes
         self.most_enumerable = self.coefficients.most_enumerable
+        self.cost_of_a_state = self.coefficients.cost_of_a_model
         self.readings = Readings(
             blank_snapshot=space.blank_snapshot,
             n_features=space.n_predictors + 2 * space.n_columns,
@@ -109,13 +110,10 @@ class Selection(Model):
         return self.space.prior.log_n_models
 
     def states(self) -> Iterator[Array]:
-        return self.space.models()
+        yield self.space.models()
 
-    def solve(self) -> ExactAnswer:
-        return self.coefficients.solve()
-
-    def cost_of_a_state(self) -> float:
-        return self.coefficients.cost_of_a_model
+    def solve(self, n_draws: int, rng: np.random.Generator) -> ExactAnswer:
+        return self.coefficients.solve(rng).as_answer(self.space, n_draws, rng)
 
 
 def _coefficients(space: Space, prior: Any) -> Coefficients:

@@ -1,6 +1,6 @@
 """The prior on which predictors are in: log p(model) = by_size[size] + Σ log_odds[those in]."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,9 @@ class ModelPrior(NamedTuple):
     inclusion: Floats  # each predictor's prior probability
     log_n_models: float
 
-    def log_probability(self, x: Array) -> float:
-        return float(self.by_size[int(x.sum())] + self.log_odds @ x)
+    def log_probability(self, x: Array) -> Any:
+        """Of a model, or of each row of them."""
+        return self.by_size[x.sum(axis=-1)] + x @ self.log_odds
 
 
 def model_prior(settings: ModelPriorSettings, names: list[str], n: int) -> ModelPrior:

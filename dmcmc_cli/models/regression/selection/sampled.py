@@ -1,12 +1,12 @@
 """Coefficients that are sampled: any exponential family, with independent normal priors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, frozen
-from dmcmc_cli.diagnostics.estimates import Averages
 from dmcmc_cli.inference.kernels.kernel import Corrected, Every, InTurn, Kernel, Through
-from dmcmc_cli.inference.model import ExactAnswer
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Estimates, Observer
 from dmcmc_cli.inference.plan import Tuning
@@ -37,11 +37,14 @@ from dmcmc_cli.models.regression.selection.surrogate import (
     surrogate_gram,
 )
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
+from dmcmc_cli.models.regression.selection.weighed import Weighed
 from dmcmc_cli.models.regression.selection.workspace import Workspace
 from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NormalPriors
 
 MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
 MOST_JUMPS = 100  # for each column between tests. By then the model is independent already.
+MOST_KEPT = 2**25  # numbers, of all the models' coefficients in an enumeration
+MOST_UNSOUND = 1e-4  # probability, of the models whose importance weights cannot be trusted
 
 
 class SampledCoefficients(Coefficients):
@@ -117,33 +120,30 @@ class SampledCoefficients(Coefficients):
     def log_evidence(self, x: Array) -> float:
         return self._sample_of(x, np.random.default_rng(0)).log_evidence
 
-    def solve(self) -> ExactAnswer:
-        space = self.space
-        models, rng = np.concatenate(list(space.models())), np.random.default_rng(0)
-        logs, errors = np.zeros((2, len(models)))
+    def solve(self, rng: np.random.Generator) -> Weighed:
+        space, models = self.space, self.space.models()
+        evidences, errors, is_unsound = np.zeros((3, len(models)))
         moments = np.zeros((len(models), 2, space.n_columns))
-        each = max(4, COEFFICIENT_DRAWS // len(models))
+        each = max(4, min(COEFFICIENT_DRAWS, MOST_KEPT // moments.size))
         coefficients = np.zeros((len(models), each, space.n_columns), np.float32)
         for i, x in enumerate(models):
             sample, columns = self._sample_of(x, rng), np.sort(space.columns_in(x))
-            logs[i], errors[i] = sample.log_evidence + space.prior.log_probability(x), sample.mcse
+            evidences[i], errors[i] = sample.log_evidence, sample.mcse
+            is_unsound[i] = not sample.is_sound
             moments[i][:, columns] = [sample.weights @ sample.points**power for power in (1, 2)]
             coefficients[i, :, : len(columns)] = sample.resampled(each, rng)
-        log_evidence = np.logaddexp.reduce(logs)
-        weights = np.exp(logs - log_evidence)
-        features = np.hstack([models, moments.reshape(len(models), -1)])
-        mean = weights @ features
-        mcse = np.sqrt((weights * errors) ** 2 @ (features - mean) ** 2)
-        packed = np.zeros((len(models), len(space.blank_snapshot)), np.uint8)
-        packed[:, : -(-space.n_predictors // 8)] = np.packbits(models, axis=1)
-        extras = coefficients.reshape(-1, space.n_columns).view(np.uint8)
-        snapshots = np.hstack([np.repeat(packed, each, axis=0), extras])
-        averages = Averages(mean[None], lambda: mcse)
-        estimates = Estimates(averages, snapshots, np.repeat(weights / each, each))
-        readings = np.column_stack([logs, models.sum(axis=1)])
-        means = weights @ readings
-        variance = weights @ (readings - means) ** 2
-        best, error = logs.argmax(), float(np.linalg.norm(weights * errors))
-        return ExactAnswer(
-            log_evidence, means, variance, estimates, packed[best], logs[best], error
+        found = Weighed.of_list(space, models, evidences, errors, moments.reshape(len(models), -1))
+
+        # A model has as many snapshots as it is likely to be asked for, each with coefficients.
+        chances = np.exp(evidences + space.prior.log_probability(models) - found.log_evidence)
+        counts = np.minimum(np.ceil(chances * COEFFICIENT_DRAWS), each).astype(int)
+        rows, draws = np.nonzero(np.arange(each) < counts[:, None])
+        snapshots = np.hstack(
+            [space.packed(models)[rows], coefficients[rows, draws].view(np.uint8)]
+        )
+        return replace(
+            found,
+            estimates=Estimates(found.estimates.features, snapshots, chances[rows] / counts[rows]),
+            log_targets=np.log(chances[rows]) + found.log_evidence,
+            is_sound=chances @ is_unsound < MOST_UNSOUND,
         )

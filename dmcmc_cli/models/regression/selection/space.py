@@ -1,8 +1,6 @@
 """The models to choose among. A model has a bit for each predictor that is not always in."""
 
 import math
-from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 
@@ -40,7 +38,22 @@ class Space:
         packed = snapshots[:, : len(self.blank_snapshot)]
         return np.unpackbits(packed, axis=1, count=self.n_predictors).view(np.int8)
 
-    def models(self) -> Iterator[Array]:
-        for size in np.flatnonzero(self.prior.by_size > -math.inf).tolist():
-            for chosen in combinations(range(self.n_predictors), size):
-                yield np.isin(np.arange(self.n_predictors), chosen).astype(np.int8)[None]
+    def packed(self, models: Array) -> Array:
+        snapshots = np.zeros((len(models), len(self.blank_snapshot)), np.uint8)
+        snapshots[:, : -(-self.n_predictors // 8)] = np.packbits(models, axis=1)
+        return snapshots
+
+    def columns_of(self, models: Array) -> Array:
+        """For each row of bits, whether each column is in."""
+        is_in = np.ones((len(models), len(self.design.always)), bool)
+        is_in[:, ~self.design.always] = models
+        return np.repeat(is_in, self.design.encoder.widths, axis=1)
+
+    def models(self) -> Array:
+        """A row for each that the prior allows."""
+        models = np.zeros((1, self.n_predictors), np.int8)
+        for predictor in range(self.n_predictors):
+            larger = models[self.prior.by_size[models.sum(axis=1) + 1] > -math.inf]
+            larger[:, predictor] = 1
+            models = np.concatenate([models, larger])
+        return models

@@ -1,0 +1,73 @@
+"""The result of weighing every model."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.diagnostics.estimates import Averages
+from dmcmc_cli.inference.exact.enumeration import weighted_moments
+from dmcmc_cli.inference.model import ExactAnswer
+from dmcmc_cli.inference.observer import Estimates
+from dmcmc_cli.models.regression.selection.space import Space
+
+
+@dataclass(kw_only=True)
+class Weighed:
+    log_evidence: float
+    mean: Floats  # of log_target and the size
+    variance: Floats
+    estimates: Estimates
+    log_targets: Floats  # beside its snapshots
+    # Where the models' evidence is estimated:
+    log_evidence_mcse: float = 0.0
+    mcse: Floats | float = 0.0
+    is_sound: bool = True
+
+    @classmethod
+    def of_list(
+        cls, space: Space, models: Array, evidences: Floats, errors: Floats, moments: Floats
+    ) -> Self:
+        """From each model's log evidence and its error, and its coefficients' means and squares."""
+        logs = evidences + space.prior.log_probability(models)
+        log_evidence = float(np.logaddexp.reduce(logs))
+        weights = np.exp(logs - log_evidence)
+        readings = np.column_stack([logs, models.sum(axis=1)])
+        mean, variance = weighted_moments(readings, weights)
+        features = np.append(weights @ models, weights @ moments)
+        noisy = np.flatnonzero(errors)
+
+        def mcse(values: Array, mean: Floats) -> Floats:
+            return np.sqrt((weights * errors)[noisy] ** 2 @ (values[noisy] - mean) ** 2)
+
+        averages = Averages(features[None], lambda: mcse(models, features[: space.n_predictors]))
+        kept = weights > 0
+        return cls(
+            log_evidence=log_evidence,
+            mean=mean,
+            variance=variance,
+            estimates=Estimates(averages, space.packed(models[kept]), weights[kept]),
+            log_targets=logs[kept],
+            log_evidence_mcse=float(np.linalg.norm(weights * errors)),
+            mcse=mcse(readings, mean - [1, 0]),  # An error moves log_target itself too.
+        )
+
+    def as_answer(self, space: Space, n_draws: int, rng: np.random.Generator) -> ExactAnswer:
+        weights, best = self.estimates.weights, self.log_targets.argmax()
+        snapshots = self.estimates.snapshots[:, : len(space.blank_snapshot)]
+        picks = rng.choice(len(weights), n_draws, p=weights / weights.sum())
+        sizes = np.bitwise_count(snapshots[picks]).sum(axis=1)
+        return ExactAnswer(
+            method="enumeration",
+            log_evidence=self.log_evidence,
+            mean=self.mean,
+            variance=self.variance,
+            estimates=self.estimates,
+            best=snapshots[best],
+            best_log_target=self.log_targets[best],
+            draws=(np.column_stack([self.log_targets[picks], sizes]), snapshots[picks]),
+            log_evidence_mcse=self.log_evidence_mcse,
+            mcse=self.mcse,
+            is_sound=self.is_sound,
+        )
