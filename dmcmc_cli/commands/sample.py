@@ -121,6 +121,8 @@ def _status(simulation: Simulation) -> Status:
         steps, seconds = steps + progress.warmup_steps, progress.warmup_seconds
     speed = steps / max(seconds, 1e-9)
     detail = f"{speed * len(ensemble.chains):,.0f} steps/s, acceptance {ensemble.acceptance:.1%}"
+    if ensemble.plan.search:
+        return Status("searching for modes")
     if not simulation.sampling:
         return Status(f"warming up ({ensemble.plan.method})", detail)
     total = simulation.budget_steps or simulation.expected_steps or progress.goal
@@ -158,8 +160,8 @@ def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     }
     if ensemble.plan.tempered:
         made["ladder"] = tables.ladder(ensemble)
-        facts["temperatures"] = len(ensemble.plan.betas)
-        facts["round_trips"] = sum(int(c.ladder.rounds.round_trips) for c in ensemble.chains)
+        facts["temperatures"] = ensemble.plan.n_rungs
+        facts["round_trips"] = ensemble.round_trips(ensemble.main_ladder)
     if evidence := ensemble.log_evidence():
         facts["log_evidence"], facts["log_evidence_mcse"] = evidence
     if ledger.context.stop.is_set():

@@ -80,6 +80,8 @@ class Struct(metaclass=_Declared):
     if TYPE_CHECKING:
         _fields: ClassVar[tuple[str, ...]]
 
+        def _asdict(self) -> dict[str, Any]: ...
+
         def _replace(self, **changes: Any) -> Self: ...
 
 

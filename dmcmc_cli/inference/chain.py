@@ -18,7 +18,7 @@ class Start(Record):
 class Chain(Struct):
     state: State
     kernel: Kernel
-    ladder: Any
+    ladders: Any
     rng: Variates
     clock: Clock
     start: Start
@@ -28,7 +28,7 @@ class Chain(Struct):
 
 @entry_point
 def advance(chain: Chain) -> bool:
-    """Run to the clock's limit, or return True sooner if the recorder or the ladder needs room.
+    """Run to the clock's limit, or return True sooner if the recorder or a ladder needs room.
 
     All that the loop knows is in `chain`, so where it pauses has no effect on the draws.
     """
@@ -41,7 +41,7 @@ def advance(chain: Chain) -> bool:
     while True:
         if is_due:
             full = chain.recorder.read(chain.observer, state, clock)
-            if chain.ladder.exchange(state, kernel, rng) or full:
+            if chain.ladders.exchange(state, kernel, rng) or full:
                 return True
         if clock.steps >= clock.limit:
             return False

@@ -21,10 +21,10 @@ from dmcmc_cli.inference.kernels.kernel import Clock, Through
 from dmcmc_cli.inference.kernels.sampler import Stretch
 from dmcmc_cli.inference.model import RunsUserCode
 from dmcmc_cli.inference.observer import Estimates, Observer, aligned
-from dmcmc_cli.inference.plan import ClockStatistics, Epoch, LadderStatistics, Plan
+from dmcmc_cli.inference.plan import FITTED, FLAT, ClockStatistics, Epoch, LadderStatistics, Plan
 from dmcmc_cli.inference.recorder import Draws, Recorder
 from dmcmc_cli.inference.state import State
-from dmcmc_cli.inference.tempering import Replica
+from dmcmc_cli.inference.tempering import Ladder, Replica
 from dmcmc_cli.inference.walk import Walk
 
 Spill = Callable[[int, Draws], None]  # takes a chain's number, and draws that it has no room for
@@ -56,16 +56,28 @@ class Ensemble:
         chain.clock.limit = steps
         while self._advance(chain):
             chain.recorder.make_room(partial(spill, index) if keeps_all else None)
-            if self.plan.tempered:
-                chain.ladder.stones.merge_if_full()
+            for name in self.plan.ladders:
+                getattr(chain.ladders, name).stones.merge_if_full()
         if isinstance(model, RunsUserCode):
             model.raise_fault(chain.state)
 
     def replicas(self, index: int) -> list[Replica]:
-        """A chain's state at each rung, from the coldest."""
-        state, ladder = self.chains[index].state, self.chains[index].ladder
-        hot = [(ladder.xs[r["replica"]], ladder.continuous[r["replica"]]) for r in ladder.rungs[1:]]
+        """A chain's state at the target, and then at each of the plan's hot rungs."""
+        state = self.chains[index].state
+        ladders = [self.ladders(name)[index] for name in self.plan.ladders]
+        hot = [(a.xs[r], a.continuous[r]) for a in ladders for r in a.rungs["replica"][1:]]
         return [(state.x, state.continuous.values), *hot]
+
+    def ladders(self, name: str) -> list[Ladder]:
+        return [getattr(chain.ladders, name) for chain in self.chains]
+
+    @property
+    def main_ladder(self) -> str:
+        """A flat one is there only if the fitted one may not reach every mode."""
+        return FLAT if FLAT in self.plan.ladders else FITTED
+
+    def round_trips(self, name: str) -> int:
+        return sum(int(ladder.rounds.round_trips) for ladder in self.ladders(name))
 
     # Estimates, which are good until the chains next advance
 
@@ -101,10 +113,11 @@ class Ensemble:
         return Estimates(features, np.concatenate(kept), np.concatenate(weights), labels=labels)
 
     def log_evidence(self) -> tuple[float, float] | None:
-        reference = self.moves.log_reference_mass
-        if self.plan.betas[-1] > tempering.NEARLY_ZERO or reference is None:
+        name = self.main_ladder
+        reference = self.moves.log_reference_mass if name == FLAT else 0.0
+        if not self.plan.tempered or reference is None:
             return None
-        ratio, mcse = tempering.log_normaliser_ratio([chain.ladder for chain in self.chains])
+        ratio, mcse = tempering.log_normaliser_ratio(self.ladders(name))
         return reference + ratio, mcse
 
     # For warm-up
@@ -120,8 +133,11 @@ class Ensemble:
             ess=moments.least_ess,
             ess_within=lambda: moments.ess_within,
             gap=gaps.max(initial=0.0),
+            most_log_masses=lambda: self._most_log_masses(
+                moments.by_chain[:, 0], estimates.features.by_chain
+            ),
             clocks=self._clocks(),
-            ladder=self._ladder_statistics() if self.plan.tempered else None,
+            ladders={name: self._ladder_statistics(name) for name in self.plan.ladders},
             estimates=estimates,
             states=[chain.state for chain in self.chains],
             kernels=[chain.kernel for chain in self.chains],
@@ -129,17 +145,17 @@ class Ensemble:
         )
 
     def _clocks(self) -> ClockStatistics:
-        steps, elapsed = np.zeros((2, len(self.plan.betas)))
+        steps, elapsed = np.zeros((2, self.plan.n_flat_rungs))
         for chain in self.chains:
             steps[0] += chain.clock.steps - chain.clock.idle_steps
             elapsed[0] += chain.clock.elapsed - chain.clock.left
-            if self.plan.tempered:
-                steps[1:] += chain.ladder.rungs["steps"][1:]
-                elapsed[1:] += chain.ladder.rungs["elapsed"][1:]
+            if FLAT in self.plan.ladders:
+                steps[1:] += chain.ladders.flat.rungs["steps"][1:]
+                elapsed[1:] += chain.ladders.flat.rungs["elapsed"][1:]
         return ClockStatistics(steps, elapsed)
 
-    def _ladder_statistics(self) -> LadderStatistics:
-        ladders = [chain.ladder for chain in self.chains]
+    def _ladder_statistics(self, name: str) -> LadderStatistics:
+        ladders = self.ladders(name)
         highest = np.max([ladder.rungs["highest"][:-1] for ladder in ladders], axis=0)
         return LadderStatistics(tempering.rejection_rates(ladders), highest)
 
@@ -147,8 +163,12 @@ class Ensemble:
 
     def verdict(self, moments: Moments, estimates: Estimates | None) -> Verdict:
         """With no `estimates`, which take longer to work out, it judges the summary alone."""
-        readings, run, verdict = self.job.model.readings, self.job.run, Verdict()
-        self._weigh_stillness(verdict)
+        readings, run, verdict = (
+            self.job.model.readings,
+            self.job.run,
+            Verdict(self.job.sampler.tempering == "auto"),
+        )
+        self._weigh_stillness(verdict, moments)
         if verdict.hopeless:
             return verdict
         if min(r.marks.best_log_target for r in self.recorders()) < readings.least_possible:
@@ -160,13 +180,34 @@ class Ensemble:
         if evidence := self.log_evidence():
             most = verdicts.MOST_EVIDENCE_MCSE
             verdict.weigh_error("the log evidence", np.array(evidence[1:]), most)
+        if self.plan.tempered and (evidence or self.job.sampler.tempering == "auto"):
+            verdict.weigh_round_trips(self.round_trips(self.main_ladder))
+        if estimates and self.plan.least_log_evidence > -math.inf:
+            most = self._most_log_evidence(moments, estimates)
+            verdict.weigh_known_mass(self.plan.least_log_evidence, most)
+        if self.plan.doubt:
+            verdict.shortfalls.append(verdicts.walled_in(self.plan.doubt))
         all_steps = max(self.steps, 1) * len(self.chains)
         verdict.weigh_time_apart(self.plan.steps_apart / all_steps, run.mcse)
         return verdict
 
-    def _weigh_stillness(self, verdict: Verdict) -> None:
+    def _most_log_masses(self, log_targets: Floats, features: Floats) -> Floats:
+        """From their means. The log weight of the states that a chain visits is its mean log target
+        plus its entropy, and an entropy is at most the sum of its marginals'."""
+        chances = features[..., : self.job.model.readings.n_probabilities].clip(0, 1)
+        if chances.shape[-1] == len(self.job.model.variables):  # They are those of bits.
+            chances = np.concatenate([chances, 1 - chances], axis=-1)
+        return log_targets - (chances * np.log(np.maximum(chances, 1e-300))).sum(axis=-1)
+
+    def _most_log_evidence(self, moments: Moments, estimates: Estimates) -> float:
+        highest = moments.mean[0] + 5 * np.nan_to_num(moments.mcse[0])
+        most = self._most_log_masses(highest, estimates.features.mean)
+        evidence, mcse = self.log_evidence() or (math.inf, 0.0)
+        return float(np.fmin(most, evidence + 5 * mcse))
+
+    def _weigh_stillness(self, verdict: Verdict, moments: Moments) -> None:
         """A chain may rightly stand still, on a state that holds nearly all the probability."""
-        if self.acceptance > 0:
+        if self.acceptance > 0 or (moments.varies & ~moments.stuck_somewhere).any():
             return
         highest = self.moves.backend.call(_highest_log_ratio, sampled_walk(self.chains[0]))
         if highest == -math.inf:

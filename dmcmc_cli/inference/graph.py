@@ -19,6 +19,10 @@ class Graph(Struct):
         starts = np.append(0, np.cumsum(np.bincount(sites, minlength=n_sites)))
         return cls(frozen(starts, np.int64), frozen(others, np.int32))
 
+    @classmethod
+    def complete(cls, n_sites: int) -> Graph:
+        return cls.of_sorted_edges(*np.nonzero(~np.eye(n_sites, dtype=bool)), n_sites)
+
     def edges(self, site: int) -> range:
         return range(
             unsigned(self.starts[unsigned(site)]), unsigned(self.starts[unsigned(site + 1)])

@@ -1,9 +1,9 @@
 """A model, all that was asked about how to sample it, and the chains that a plan makes of them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -92,6 +92,9 @@ class Job:
     def _seed_for(self, chain: int, purpose: str, epoch: int = 0) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(chain, epoch, *purpose.encode()))
 
+    def generator(self, purpose: str, epoch: int) -> np.random.Generator:
+        return np.random.default_rng(self._seed_for(0, purpose, epoch))
+
     def starts(self, count: int) -> list[Array]:
         if self.run.initial is not None:
             return [self.model.given_start(self.run.initial)] * count
@@ -138,16 +141,18 @@ class Job:
         """At the start of an epoch of warm-up, with a replica for each rung."""
         moves, pace, (x, continuous) = self.moves(plan.tuning), self.pace(plan), replicas[0]
         state = moves.new_state(x.copy())
-        ladder: Any = tempering.NO_LADDER
-        if plan.tempered:
-            ladder = tempering.build_ladder(plan, pace, replicas, state.continuous.values)
+        sweep = sampler_class("scan").step_cost(moves.costs) * len(x)
+        sweeps = math.ceil(pace.exchange * self.step_cost(plan) / sweep)
+        ladders = tempering.build_ladders(
+            plan, moves, pace, replicas, state.continuous.values, sweeps
+        )
         if continuous is not None:
             state.continuous.values[:] = continuous
         observer = self.model.observer(state)
         chain = Chain(
             state=state,
             kernel=self._kernel(plan.method, moves, state, is_new=continuous is None),
-            ladder=ladder,
+            ladders=ladders,
             rng=self.stream(moves, index, "walk", epoch),
             clock=Clock(length=pace.reading / plan.rates[0]),
             start=Start(),
@@ -159,14 +164,14 @@ class Job:
     def for_sampling(self, plan: Plan, chain: Chain, index: int, epoch: int) -> Chain:
         """The chain runs on, even in mid-stretch. Only its counts and its recorder are new."""
         chain.clock.steps = chain.clock.accepted = 0
-        if plan.tempered:
-            tempering.forget_counts(chain.ladder)
+        for name in plan.ladders:
+            tempering.forget_counts(getattr(chain.ladders, name))
         recorder = self.recorder(plan, chain.observer, index, epoch + 1, keep_draws=True)
         return chain._replace(recorder=recorder)
 
     def blank_chain(self, plan: Plan, *, sampling: bool) -> Chain:
         """One to reinstate a saved chain in."""
-        chain = self.chain(plan, [(self.first_start, None)] * len(plan.betas), 0, 0)
+        chain = self.chain(plan, [(self.first_start, None)] * plan.n_rungs, 0, 0)
         return self.for_sampling(plan, chain, 0, 0) if sampling else chain
 
     def _kernel(self, method: str, moves: Moves, state: State, *, is_new: bool) -> Kernel:

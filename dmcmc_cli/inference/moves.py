@@ -8,7 +8,9 @@ from dmcmc_cli.arrays import Array
 from dmcmc_cli.diagnostics.verdict import Shortfall
 from dmcmc_cli.inference.backend import COMPILED, Backend
 from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.findings import Search
 from dmcmc_cli.inference.kernels.kernel import Kernel
+from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.inference.plan import Stage
 from dmcmc_cli.inference.state import State
@@ -47,9 +49,12 @@ class Moves:
 
     # The stages of warm-up that tune these kernels, and any doubts that a poor tuning leaves.
     stages: Sequence[Stage] = ()
-    searches: Sequence[Stage] = ()  # for modes. They run only where something is left to `auto`.
+    # These two look for modes, and run only where something is left to `auto`.
+    search: Search | None = None
+    searching_stages: Sequence[Stage] = ()
+    sites: SiteSpace | None = None  # where a reference can be fitted to the modes
     shortfalls: Callable[[Estimates], list[Shortfall]] = lambda estimates: []
-    # Whether modes may hide from a few chains, so that warm-up should send out more.
+    # Whether it may have many modes. With no search, warm-up then sends out more chains.
     rugged: bool = False
     # Site visits, over all chains, within which a run may not yet have met a rare mode.
     least_visits: int = 0

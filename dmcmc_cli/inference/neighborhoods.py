@@ -157,6 +157,16 @@ class DensityWalk(BoxWalk):
         self.restore()
         return reverse
 
+    def gain_from(self, site: int, value: int) -> float:
+        before, self.x[site] = self.x[site], value
+        log_target = self.density.log_density(self.x)
+        self.x[site] = before
+        return log_target - self.now.log_target
+
+    def set_value(self, site: int, value: int) -> None:
+        self.x[site] = value
+        self.restore()
+
 
 class SiteDensity(Density):
     """A log density for a `SiteWalk`, which scores the change of one coordinate."""
@@ -182,8 +192,14 @@ class SiteWalk(BoxWalk):
 
     def apply(self, move: int) -> int:
         site, value, reverse = self.moves.decode(self.x, move)
-        self.now.log_target += self.density.assign(self.x, site, value)
+        self.set_value(site, value)
         return reverse
+
+    def gain_from(self, site: int, value: int) -> float:
+        return self.density.gain(self.x, site, value)
+
+    def set_value(self, site: int, value: int) -> None:
+        self.now.log_target += self.density.assign(self.x, site, value)
 
     def changed(self, move: int, out: Ints) -> int:
         site = self.moves.decode(self.x, move)[0]

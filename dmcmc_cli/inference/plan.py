@@ -1,5 +1,6 @@
 """The plan that warm-up revises, and the statistics that it revises it by. Both are plain data."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -9,6 +10,7 @@ from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.inference.observer import Estimates
 
 Tuning = dict[str, Array]
+FLAT, FITTED = "flat", "fitted"  # references: the model's own, and one that is made from its modes
 
 
 class Outlook(IntEnum):
@@ -20,16 +22,30 @@ class Outlook(IntEnum):
     AFRESH = 3  # The kernel has changed, so this epoch's statistics no longer apply.
 
 
+class Depth(IntEnum):
+    """Of a search for modes."""
+
+    NONE = 0
+    QUICK = 1
+    THOROUGH = 2
+
+
 @dataclass(frozen=True)
 class Plan:
-    """How the chains run. Each list has an entry for each rung of the ladder."""
+    """How the chains run."""
 
     method: str
     chains: int
     tuning: Tuning = field(default_factory=dict)
-    betas: Sequence[float] = (1.0,)
-    anchors: Sequence[float] = (0.0,)  # high log likelihoods, which keep exponentials in range
-    rates: Sequence[float] = (1.0,)  # steps in a unit of the sampler's own time
+    # For each ladder, FLAT or FITTED, its rungs' `betas` and `anchors`. The target is on both.
+    ladders: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    reference: dict[str, Array] | None = None  # of the fitted one
+    rates: Sequence[float] = (1.0,)  # steps in a unit of the sampler's own time, at each flat rung
+
+    search: int = Depth.NONE  # that is due before the next epoch
+    searches: int = 0  # made so far
+    least_log_evidence: float = -math.inf  # as in their `Findings`
+    doubt: str = ""
 
     outlook: int = Outlook.READY
     epochs: int = 0  # since warm-up began, or tempering did
@@ -37,11 +53,26 @@ class Plan:
     next_steps: int = 0  # of an epoch that starts afresh; by default, as few as can be judged
     # While another method is on trial: what to go back to, and what it must beat.
     incumbent: dict[str, Any] | None = None
+    cluster_size: float = 0.0  # the mean, in the last trial of cluster moves
+    sources: Sequence[int] = ()  # by chain, the one whose state it takes; by default its own
     decisions: dict[str, str] = field(default_factory=dict)  # the last word on each topic
 
     @property
     def tempered(self) -> bool:
-        return len(self.betas) > 1
+        return bool(self.ladders)
+
+    @property
+    def hot_rungs(self) -> list[tuple[str, float]]:
+        """The ladder and the β of each rung but the target's."""
+        return [(name, beta) for name, own in self.ladders.items() for beta in own["betas"][1:]]
+
+    @property
+    def n_rungs(self) -> int:
+        return 1 + len(self.hot_rungs)
+
+    @property
+    def n_flat_rungs(self) -> int:
+        return len(self.ladders[FLAT]["betas"]) if FLAT in self.ladders else 1
 
     @property
     def is_on_trial(self) -> bool:
@@ -58,7 +89,7 @@ class Plan:
 
 
 class ClockStatistics(NamedTuple):
-    """For each rung, summed over the chains."""
+    """For each flat rung, summed over the chains."""
 
     steps: Floats
     elapsed: Floats  # in the sampler's own time
@@ -87,8 +118,9 @@ class Epoch:
     ess: float
     ess_within: Callable[[], float]  # of a typical chain on its own, worked out on request
     gap: float  # the largest between two chains' estimates of a probability
+    most_log_masses: Callable[[], Floats]  # by chain, a bound on the weight of all that it visited
     clocks: ClockStatistics
-    ladder: LadderStatistics | None
+    ladders: dict[str, LadderStatistics]
     estimates: Estimates
     states: Sequence[Any]  # by chain
     kernels: Sequence[Any]

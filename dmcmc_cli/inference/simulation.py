@@ -6,7 +6,7 @@ where the run was interrupted.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Protocol
 
@@ -24,6 +24,7 @@ from dmcmc_cli.inference.model import first_moves
 from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.inference.plan import Plan
 from dmcmc_cli.inference.tempering import Replica
+from dmcmc_cli.inference.warmup.searching import search
 from dmcmc_cli.timing import Stopwatch
 
 ENDLESS = 2**62
@@ -65,6 +66,7 @@ class Simulation:
     def __init__(self, job: Job, progress: Progress) -> None:
         self.job, self.progress = job, progress
         self.expected_steps: float | None = None
+        self._search: Generator[None, None, tuple[Plan, list[Array]]] | None = None
         self._work_a_second = 1e4  # in declared nanoseconds; a user's code may be far slower
 
     @classmethod
@@ -104,8 +106,11 @@ class Simulation:
         finished = self._is_spent()
         while not finished:
             watch, was_sampling = Stopwatch(), self.sampling
-            self._advance(executor)
-            finished = self._decide(self.progress.seconds + watch.working)
+            if self.ensemble.plan.search and self.progress.phase == "tuning":
+                self._search_on(executor.round_seconds)
+            else:
+                self._advance(executor)
+                finished = self._decide(self.progress.seconds + watch.working)
             if was_sampling:
                 self.progress.sampling_seconds += watch.working
             else:
@@ -142,7 +147,7 @@ class Simulation:
     @property
     def _work_a_step(self) -> float:
         plan = self.ensemble.plan
-        return self.job.step_cost(plan) * len(self.ensemble.chains) * len(plan.betas)
+        return self.job.step_cost(plan) * len(self.ensemble.chains) * plan.n_rungs
 
     def _is_spent(self) -> bool:
         if not self.sampling or self.ensemble.steps == 0:
@@ -160,6 +165,22 @@ class Simulation:
         return not self._is_warmup_spent(self.progress.warmup_steps, self.progress.seconds)
 
     # A round
+
+    def _search_on(self, seconds: float) -> None:
+        """A search that is interrupted is begun again, from the same states."""
+        ensemble, watch = self.ensemble, Stopwatch()
+        states = [chain.state.x for chain in ensemble.chains]
+        self._search = self._search or search(self.job, ensemble.plan, states)
+        try:
+            while watch.working < min(seconds, self.budget_seconds / 10):
+                next(self._search)
+        except StopIteration as end:
+            self._search, (plan, starts) = None, end.value
+            self._begin_epoch(plan, warmup.first_steps(self.job, plan), _fresh(plan, starts))
+        else:
+            if self._is_warmup_spent(0, self.progress.seconds + watch.working):
+                self._search = None
+                self._end_tuning(ensemble.plan, cut_short=True)
 
     def _advance(self, executor: Executor) -> None:
         ensemble = self.ensemble
@@ -215,10 +236,13 @@ class Simulation:
     # From one phase to the next
 
     def _carried_over(self, plan: Plan) -> list[list[Replica]]:
-        """Each new rung takes the state of the nearest old one."""
-        old = np.array(self.ensemble.plan.betas)
-        nearest = [int(np.abs(old - beta).argmin()) for beta in plan.betas]
-        chains = map(self.ensemble.replicas, range(plan.chains))
+        """Each new rung takes the state of the nearest old one. A search is given every chain's."""
+        old, nearest = self.ensemble.plan.hot_rungs, [0]
+        for name, beta in plan.hot_rungs:
+            gaps = [abs(other - beta) if on == name else math.inf for on, other in old]
+            nearest.append(int(np.argmin([1 - beta, *gaps])))
+        count = len(self.ensemble.chains) if plan.search else plan.chains
+        chains = map(self.ensemble.replicas, (plan.sources or range(count))[:count])
         return [[replicas[rung] for rung in nearest] for replicas in chains]
 
     def _begin_epoch(self, plan: Plan, steps: int, starts: list[list[Replica]]) -> None:
@@ -254,7 +278,7 @@ class Simulation:
     def _begin_sampling(self, plan: Plan) -> None:
         job, progress = self.job, self.progress
         plan = replace(plan, chains=job.run.chains)
-        visits = sampler_class(plan.method).visits_a_step * plan.chains * len(plan.betas)
+        visits = sampler_class(plan.method).visits_a_step * plan.chains * plan.n_rungs
         least = math.ceil(self.ensemble.moves.least_visits / visits)
         progress.goal = max(self.ensemble.steps, LEAST_READINGS * job.pace(plan).reading, least)
         progress.phase = "sampling"
@@ -280,4 +304,4 @@ class Simulation:
 
 
 def _fresh(plan: Plan, xs: Sequence[Array]) -> list[list[Replica]]:
-    return [[(xs[chain % len(xs)], None)] * len(plan.betas) for chain in range(plan.chains)]
+    return [[(xs[chain % len(xs)], None)] * plan.n_rungs for chain in range(plan.chains)]

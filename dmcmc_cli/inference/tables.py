@@ -104,15 +104,19 @@ def chains(ensemble: Ensemble, seconds: float) -> pd.DataFrame:
         }
     )
     if ensemble.plan.tempered:
-        table["round_trips"] = [chain.ladder.rounds.round_trips for chain in ensemble.chains]
+        ladders = ensemble.ladders(ensemble.main_ladder)
+        table["round_trips"] = [ladder.rounds.round_trips for ladder in ladders]
     return table
 
 
 def ladder(ensemble: Ensemble) -> pd.DataFrame:
-    rejection = tempering.rejection_rates([chain.ladder for chain in ensemble.chains])
-    betas = np.round(ensemble.plan.betas, 15)
-    acceptance = np.append(1 - rejection, np.nan)
-    return pd.DataFrame({"rung": range(len(betas)), "beta": betas, "swap_rate": acceptance})
+    def rungs(name: str, betas: list[float]) -> pd.DataFrame:
+        rates = np.append(1 - tempering.rejection_rates(ensemble.ladders(name)), np.nan)
+        columns = {"rung": range(len(betas)), "beta": np.round(betas, 15), "swap_rate": rates}
+        return pd.DataFrame(columns).assign(reference=name)
+
+    ladders = ensemble.plan.ladders.items()
+    return pd.concat([rungs(name, own["betas"]) for name, own in ladders], ignore_index=True)
 
 
 def best(model: Model, snapshot: Array) -> pd.DataFrame:

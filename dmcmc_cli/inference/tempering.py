@@ -2,14 +2,17 @@
 
 Rung 0 is the target and the last rung is the reference. One state serves them all: it is set
 to each rung's replica in turn, so a ladder costs a replica a rung and nothing more. Neighbouring
-rungs then offer to swap, even pairs and odd pairs alternately.
+rungs then offer to swap, even pairs and odd pairs alternately. A chain may have two ladders, which
+meet at the target: one from the model's own flat reference, and one from that of its modes.
 
-The log evidence is the stepping-stone sum Σ log E[exp(Δβ · log likelihood)], each expectation
-taken at the hotter rung of a pair.
+A state's *slope* between two rungs is the log ratio of their densities there, over their gap in β.
+From a flat reference it is the log likelihood. The log evidence is the stepping-stone sum
+Σ log E[exp(Δβ · slope)], each expectation taken at the hotter rung of a pair.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +24,9 @@ from dmcmc_cli.diagnostics.batches import Batches
 from dmcmc_cli.diagnostics.estimates import batch_means_mcse
 from dmcmc_cli.inference.costs import Pace
 from dmcmc_cli.inference.kernels.kernel import Clock, Countdown, Kernel
-from dmcmc_cli.inference.plan import Plan
+from dmcmc_cli.inference.modes.reference import Mixture
+from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.plan import FITTED, Plan
 from dmcmc_cli.inference.state import State
 
 # Stands in for β = 0, where an impossible state's log ratio would be 0 · -inf.
@@ -35,7 +40,7 @@ RUNG = np.dtype(
     [
         ("beta", float),
         ("length", float),  # of a stretch
-        ("anchor", float),  # a high log likelihood, which keeps exponentials in range
+        ("anchor", float),  # a high slope, which keeps exponentials in range
         ("replica", int),  # whose state it holds
         ("steps", int),
         ("elapsed", float),
@@ -79,20 +84,28 @@ class Ladder(Struct):
         _run_round(self, state, kernel, rng)
         return self.stones.count_one()
 
-    def stow(self, state: State, rung: int) -> None:
-        replica = self.rungs[rung]["replica"]
+    def slope(self, pair: int, replica: int) -> float:
+        return self.log_likelihoods[replica]
+
+    def leave_target(self, state: State, rng: Variates) -> None:
+        self.stow(state, self.rungs[0]["replica"])
+
+    def stow(self, state: State, replica: int) -> None:
         copy(self.xs[replica], state.x)
         copy(self.continuous[replica], state.continuous.values)
         self.log_likelihoods[replica] = state.log_likelihood()
 
-    def fetch(self, state: State, rung: int) -> None:
+    @outline
+    def fetch(self, state: State, kernel: Kernel, rng: Variates, rung: int) -> None:
         replica = self.rungs[rung]["replica"]
         copy(state.x, self.xs[replica])
         copy(state.continuous.values, self.continuous[replica])
         state.now.beta = float(self.rungs[rung]["beta"])
         state.restore()
+        kernel.prepare(state, rng)
 
     def visit(self, state: State, kernel: Kernel, rng: Variates, rung: int) -> None:
+        self.fetch(state, kernel, rng, rung)
         clock = self.visit_clock
         clock.steps, clock.idle_steps, clock.limit = 0, 0, self.rounds.most_steps
         clock.length, clock.left, clock.elapsed = float(self.rungs[rung]["length"]), 0.0, 0.0
@@ -101,13 +114,13 @@ class Ladder(Struct):
                 break
         self.rungs[rung]["steps"] += clock.steps - clock.idle_steps
         self.rungs[rung]["elapsed"] += clock.elapsed - clock.left
+        self.stow(state, self.rungs[rung]["replica"])
 
     def swap(self, rng: Variates) -> None:
         stones = self.stones.sums[self.stones.open_row()]
         for pair in range(len(self.rungs) - 1):
             cold, hot = self.rungs[pair], self.rungs[pair + 1]
-            of_cold = self.log_likelihoods[cold["replica"]]
-            of_hot = self.log_likelihoods[hot["replica"]]
+            of_cold, of_hot = self.slope(pair, cold["replica"]), self.slope(pair, hot["replica"])
             step = cold["beta"] - hot["beta"]
             stones[pair] += math.exp(min(step * (of_hot - cold["anchor"]), 300.0))
             cold["highest"] = max(cold["highest"], of_cold, of_hot)
@@ -125,49 +138,91 @@ class Ladder(Struct):
         self.headings[hottest] = COOLING
 
 
+class FittedLadder(Ladder):
+    """Its hot rungs move by single sites, whatever the chain's kernel."""
+
+    mixture: Mixture
+
+    def slope(self, pair: int, replica: int) -> float:
+        cold, hot = self.rungs[pair]["beta"], self.rungs[pair + 1]["beta"]
+        gain = self.mixture.log_factor(pair, cold, replica)
+        gain -= self.mixture.log_factor(pair + 1, hot, replica)
+        return self.log_likelihoods[replica] + gain / (cold - hot)
+
+    def leave_target(self, state: State, rng: Variates) -> None:
+        self.mixture.shuffle_colours(state.x, rng)
+        self.stow_and_score(state, self.rungs[0]["replica"])
+
+    def stow_and_score(self, state: State, replica: int) -> None:
+        self.stow(state, replica)
+        self.mixture.score(state.x, replica)
+
+    def visit(self, state: State, kernel: Kernel, rng: Variates, rung: int) -> None:
+        replica, beta = self.rungs[rung]["replica"], self.rungs[rung]["beta"]
+        copy(state.x, self.xs[replica])
+        if self.rounds.count == 0:
+            self.mixture.score(state.x, replica)
+        self.mixture.visit(state, rung, beta, replica, self.rounds.stretches, rng)
+        self.stow_and_score(state, replica)
+
+
 @outline
 def _run_round(ladder: Ladder, state: State, kernel: Kernel, rng: Variates) -> None:
     """It leaves the state at rung 0."""
-    ladder.stow(state, 0)
-    for rung in range(len(ladder.rungs) - 1, -1, -1):
-        if rung == 0:
-            ladder.swap(rng)
-            ladder.count_round_trips()
-        ladder.fetch(state, rung)
-        kernel.prepare(state, rng)
-        if rung > 0:
-            ladder.visit(state, kernel, rng, rung)
-            ladder.stow(state, rung)
+    ladder.leave_target(state, rng)
+    for rung in range(len(ladder.rungs) - 1, 0, -1):
+        ladder.visit(state, kernel, rng, rung)
+    ladder.swap(rng)
+    ladder.count_round_trips()
+    ladder.fetch(state, kernel, rng, 0)
 
 
-def build_ladder(plan: Plan, pace: Pace, replicas: Sequence[Replica], usual: Floats) -> Ladder:
-    """A replica with no continuous values of its own takes the `usual` ones."""
-    count, steps = len(plan.betas), min(pace.exchange, math.ceil(pace.auxiliary))
-    rungs = np.zeros(count, RUNG)
-    rungs["beta"], rungs["anchor"], rungs["length"] = plan.betas, plan.anchors, steps
-    rungs["length"] /= plan.rates
-    rungs["replica"], rungs["highest"] = np.arange(count), -np.inf
-    stretches = round(pace.exchange / steps)
-    return Ladder(
-        rungs=rungs,
-        until_round=Countdown.every(pace.exchange / pace.reading),
-        rounds=Rounds(stretches=stretches, most_steps=LONGEST_VISIT * pace.exchange),
-        visit_clock=Clock(),
-        stones=Batches.empty(count - 1),
-        xs=np.stack([x for x, _ in replicas]),
-        continuous=np.stack([usual if values is None else values for _, values in replicas]),
-        log_likelihoods=np.zeros(count),
-        headings=np.full(count, UNSEEN),
-    )
+class Ladders(Struct):
+    """Its fields are named as a plan's ladders are."""
+
+    flat: Any
+    fitted: Any
+
+    def exchange(self, state: State, kernel: Kernel, rng: Variates) -> bool:
+        return self.flat.exchange(state, kernel, rng) | self.fitted.exchange(state, kernel, rng)
+
+
+def build_ladders(
+    plan: Plan, moves: Moves, pace: Pace, replicas: Sequence[Replica], usual: Floats, sweeps: int
+) -> Ladders:
+    """`replicas` are the target's and then those of `plan.hot_rungs`. One with no continuous values
+    of its own takes the `usual` ones. A visit to a fitted rung takes so many `sweeps`."""
+    built: dict[str, Any] = dict.fromkeys(Ladders._fields, NoLadder(frozen([])))
+    steps = min(pace.exchange, math.ceil(pace.auxiliary))
+    for name, spacing in plan.ladders.items():
+        hot = [r for r, (on, _) in zip(replicas[1:], plan.hot_rungs) if on == name]
+        own, count = [replicas[0], *hot], 1 + len(hot)
+        rungs = np.zeros(count, RUNG)
+        rungs["beta"], rungs["anchor"] = spacing["betas"], spacing["anchors"]
+        rungs["length"] = steps / np.resize(plan.rates, count)
+        rungs["replica"], rungs["highest"] = np.arange(count), -np.inf
+        stretches = sweeps if name == FITTED else round(pace.exchange / steps)
+        built[name] = ladder = Ladder(
+            rungs=rungs,
+            until_round=Countdown.every(pace.exchange / pace.reading),
+            rounds=Rounds(stretches=stretches, most_steps=LONGEST_VISIT * pace.exchange),
+            visit_clock=Clock(),
+            stones=Batches.empty(count - 1),
+            xs=np.stack([x for x, _ in own]),
+            continuous=np.stack([usual if values is None else values for _, values in own]),
+            log_likelihoods=np.zeros(count),
+            headings=np.full(count, UNSEEN),
+        )
+        if name == FITTED and plan.reference and (space := moves.sites):
+            mixture = Mixture.of(plan.reference, space, spacing["betas"])
+            built[name] = FittedLadder(**ladder._asdict(), mixture=mixture)
+    return Ladders(**built)
 
 
 def forget_counts(ladder: Ladder) -> None:
     ladder.rungs["rejection"], ladder.stones.sums[:] = 0.0, 0.0
     ladder.rounds.count = ladder.rounds.round_trips = 0
     ladder.stones.filling.count = ladder.stones.filling.doublings = 0
-
-
-NO_LADDER = NoLadder(frozen([]))
 
 
 def rejection_rates(ladders: Sequence[Ladder]) -> Floats:

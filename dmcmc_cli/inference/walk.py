@@ -62,7 +62,18 @@ class Walk(State):
         return self.n_moves()
 
 
-class BitWalk(Walk):
+class ValueWalk(Walk):
+    """What a walk with a `SiteSpace` adds: any site can be given any value but its present one."""
+
+    def gain_from(self, site: int, value: int) -> float:
+        """In the log target, whatever the temperature."""
+        raise NotImplementedError
+
+    def set_value(self, site: int, value: int) -> None:
+        raise NotImplementedError
+
+
+class BitWalk(ValueWalk):
     """What a walk with `Ability.BITS` adds. Move i flips bit i."""
 
     def is_on(self, bit: int) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.flip_swap import WithSwaps
 from dmcmc_cli.inference.model import Model, Report, Rows
+from dmcmc_cli.inference.modes.search import search_modes
+from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
 from dmcmc_cli.inference.neighborhoods import (
     Box,
@@ -102,10 +104,18 @@ class BoxModel(Model):
                 {Ability.BITS} if kind != "swap" else set()
             )
         usual["log_reference_mass"] = self.log_n_states(math.inf)
+        if fields.get("rugged") and kind != "swap":
+            usual["sites"] = space = self.site_space()
+            usual["search"] = partial(search_modes, space, self.variables)
         usual["least_visits"] = RARE_MODE_VISITS if fields.get("rugged") else 0
         return Moves(
             new_state=self.walk, costs=costs, n_sites=max(1, count // fan), **usual | fields
         )
+
+    def site_space(self) -> SiteSpace:
+        is_ordered = self.neighborhood.kind == "step" and self.sizes.max() > 2
+        radius = self.neighborhood.radius * is_ordered
+        return SiteSpace(self.box, int(radius), least_possible=self.readings.least_possible)
 
     def observer(self, state: Any) -> Observer:
         return BoxObserver()

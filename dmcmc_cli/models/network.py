@@ -16,6 +16,7 @@ from dmcmc_cli.files.uai import read_uai
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.factors import Factors, Solution
 from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.neighborhoods import SiteDensity, SiteWalk
 from dmcmc_cli.inference.plan import Tuning
@@ -161,6 +162,9 @@ class MarkovNetwork(BoxModel):
         costs = Costs(ratio, 2 * ratio, near * (ratio + 20), 2 * uses, features=n)
         changed = fan * self.graph.largest_neighbourhood()
         return self.box_moves(costs, most_changed=changed, rugged=True)
+
+    def site_space(self) -> SiteSpace:
+        return super().site_space()._replace(graph=lambda: self.graph)
 
     # By name, where the file has names
 

@@ -40,7 +40,10 @@ class Scan(Sampler):
 
     @classmethod
     def build(cls, setting: Setting) -> Self:
-        n_sites, n_moves = setting.moves.n_sites, setting.moves.most_moves
+        return cls.along(setting.moves.n_sites, setting.moves.most_moves)
+
+    @classmethod
+    def along(cls, n_sites: int, n_moves: int) -> Self:
         return cls(n_sites, n_moves // n_sites, Cursor(), np.zeros(_BULK, np.float32))
 
     @staticmethod

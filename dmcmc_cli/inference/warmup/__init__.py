@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from dmcmc_cli.inference.job import Job
 from dmcmc_cli.inference.kernels import sampler_class
-from dmcmc_cli.inference.plan import Epoch, Outlook, Plan, Stage, Tuning
-from dmcmc_cli.inference.warmup.agreement import AwaitAgreement
+from dmcmc_cli.inference.plan import Depth, Epoch, Outlook, Plan, Stage, Tuning
+from dmcmc_cli.inference.warmup.agreement import AwaitAgreement, free_the_trapped
 from dmcmc_cli.inference.warmup.ladder import StartTempering, TuneLadder, with_ladder
 from dmcmc_cli.inference.warmup.methods import TryClusters, TurnToJumps, tune_clock, with_method
 
@@ -24,13 +24,20 @@ MOST_SHORT_EPOCHS = 8
 
 def first_plan(job: Job, tuning: Tuning) -> Plan:
     moves, asked = job.moves(tuning), job.sampler
+    is_searched = _may_search(job) and moves.search is not None
     scouting = asked.tempering == "auto" and moves.rugged and moves.n_sites <= MOST_SCOUTED_SITES
-    chains = max(job.run.chains, SCOUTS) if scouting else job.run.chains
+    chains = max(job.run.chains, SCOUTS) if scouting and not is_searched else job.run.chains
     method = moves.methods[0] if asked.method == "auto" else asked.method
-    plan = with_method(Plan(method, chains, tuning), method, moves)
+    plan = with_method(
+        Plan(method, chains, tuning, search=Depth.QUICK * is_searched), method, moves
+    )
     if asked.method == "auto":
         plan = plan.saying("method", f"Chose {method}, the usual sampler for this kind of target.")
     return with_ladder(plan, moves, asked.tempering) if isinstance(asked.tempering, int) else plan
+
+
+def _may_search(job: Job) -> bool:
+    return "auto" in (job.sampler.method, job.sampler.tempering)
 
 
 def first_steps(job: Job, plan: Plan) -> int:
@@ -48,20 +55,20 @@ def has_something_to_tune(job: Job, plan: Plan) -> bool:
 def stages(job: Job, plan: Plan) -> list[Stage]:
     moves, asked = job.moves(plan.tuning), job.sampler
     methods = moves.methods if asked.method == "auto" else (asked.method,)
-    listed: list[Stage] = [AwaitAgreement(job.run.chains)]
+    listed: list[Stage] = [free_the_trapped, AwaitAgreement(job.run.chains)]
     if asked.tempering == "auto":
         listed.append(StartTempering(moves, methods[0], job.run.chains))
     if "cluster" in methods[1:]:
         listed.append(TryClusters(moves))
     listed += [TurnToJumps(moves, methods[0], m) for m in methods[1:] if m != "cluster"]
-    listed += [tune_clock, TuneLadder(None if asked.tempering == "auto" else asked.tempering)]
-    searches = moves.searches if "auto" in (asked.method, asked.tempering) else ()
-    return [*listed, *moves.stages, *searches]
+    count = None if asked.tempering == "auto" else asked.tempering
+    listed += [tune_clock, *(TuneLadder(name, count) for name in plan.ladders), *moves.stages]
+    return [*listed, *(moves.searching_stages if _may_search(job) else ())]
 
 
 def review(job: Job, plan: Plan, epoch: Epoch) -> tuple[Plan, int]:
     """The revised plan, and the steps of its next epoch. With none, warm-up is over."""
-    revised = replace(plan, outlook=Outlook.READY, epochs=plan.epochs + 1)
+    revised = replace(plan, outlook=Outlook.READY, epochs=plan.epochs + 1, sources=())
     for stage in stages(job, plan):
         revised = stage(revised, epoch)
         if revised.outlook == Outlook.AFRESH:

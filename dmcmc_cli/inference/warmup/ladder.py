@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dmcmc_cli.arrays import Floats
+from dmcmc_cli.inference.modes.annealing import schedule
 from dmcmc_cli.inference.moves import Moves
-from dmcmc_cli.inference.plan import Epoch, Outlook, Plan
+from dmcmc_cli.inference.plan import FITTED, FLAT, Depth, Epoch, Outlook, Plan
 from dmcmc_cli.inference.tempering import NEARLY_ZERO
 from dmcmc_cli.inference.warmup.methods import with_method
 
@@ -21,18 +22,20 @@ REJECTION = 0.4  # of swaps, at which a replica makes the most round trips for t
 # A ladder is even if no pair's rejection is above a multiple of the mean, plus a margin for noise.
 EVEN_RATIO, EVEN_MARGIN = 1.25, 0.05
 ENOUGH_RUNGS = 1 / 1.2  # as a share of those that it should have
+MOST_SPACINGS = 8  # A jump in the path, as where draws are impossible, can never be evened out.
 ANCHOR_RANGE = 50  # nats from its anchor, within which a stepping stone cannot overflow
 
 
-def with_ladder(plan: Plan, moves: Moves, count: int) -> Plan:
+def with_ladder(plan: Plan, moves: Moves, count: int, name: str = FLAT) -> Plan:
     """Without a proper reference, the hottest rung must keep some of the target's pull."""
-    if moves.log_reference_mass is None:
+    if name == FITTED:
+        betas = np.append(schedule(count - 1)[:0:-1], NEARLY_ZERO)
+    elif moves.log_reference_mass is None:
         betas = np.geomspace(1.0, 0.001, count)
     else:
         betas = np.append(np.geomspace(1.0, 0.01, count - 1), NEARLY_ZERO)
-    return with_method(
-        replace(plan, betas=betas.tolist(), anchors=[0.0] * count), plan.method, moves
-    )
+    ladders = plan.ladders | {name: {"betas": betas.tolist(), "anchors": [0.0] * count}}
+    return with_method(replace(plan, ladders=ladders), plan.method, moves)
 
 
 @dataclass(frozen=True)
@@ -48,29 +51,30 @@ class StartTempering:
         is_glassy = self.moves.rugged and sweeps >= LONGEST_PATIENCE
         if not is_glassy and epoch.ess_within() < MIXED_ESS:
             return plan
-        hot = Plan(self.method, self.chains, plan.tuning, decisions=plan.decisions)
+        plan = replace(plan, chains=self.chains, epochs=0, steps_apart=0.0, next_steps=0)
         if self.method != plan.method:
-            hot = hot.saying("method", f"Went back to {self.method}, which suits hot chains.")
-        return (
-            with_ladder(hot, self.moves, FIRST_RUNGS)
-            .asking(Outlook.AFRESH)
-            .saying(
-                "tempering",
-                f"Turned on tempering, as the chains stayed apart for {sweeps:,.0f} sweeps.",
+            plan = with_method(plan, self.method, self.moves).saying(
+                "method", f"Went back to {self.method}, which suits hot chains."
             )
+        plan = plan.asking(Outlook.AFRESH).saying(
+            "tempering",
+            f"Turned on tempering, as the chains stayed apart for {sweeps:,.0f} sweeps.",
         )
+        if self.moves.search:
+            return replace(plan, search=Depth.THOROUGH)
+        return with_ladder(plan, self.moves, FIRST_RUNGS)
 
 
 @dataclass(frozen=True)
 class TuneLadder:
     """Puts the rungs at equal rates of rejection (Syed et al. 2022)."""
 
+    name: str
     count: int | None  # of rungs, if the user gave one
 
     def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
-        if epoch.ladder is None:
-            return plan
-        (rejection, highest), old = epoch.ladder, np.array(plan.betas)
+        rejection, highest = epoch.ladders[self.name]
+        old, anchors = (np.array(plan.ladders[self.name][key]) for key in ("betas", "anchors"))
         barrier = np.append(0.0, np.cumsum(rejection + 1e-6))
         wanted = int(np.clip(np.ceil(barrier[-1] / REJECTION) + 1, LEAST_RUNGS, MOST_RUNGS))
         heights = np.linspace(0.0, barrier[-1], self.count or wanted)
@@ -80,15 +84,17 @@ class TuneLadder:
             return np.interp(-betas, -old[: len(values)], values)
 
         is_even = rejection.max() < EVEN_RATIO * rejection.mean() + EVEN_MARGIN
-        is_anchored = np.abs(np.diff(old) * (highest - plan.anchors[:-1])).max() < ANCHOR_RANGE
-        is_tuned = is_even and is_anchored and len(old) > ENOUGH_RUNGS * len(betas)
-        return plan.asking(
-            Outlook.READY if is_tuned else Outlook.LONGER,
-            betas=betas.tolist(),
-            anchors=at_new_betas(np.nan_to_num(highest, neginf=0.0)).tolist(),
-            rates=np.exp(at_new_betas(np.log(plan.rates))).tolist(),
-        ).saying(
-            "ladder",
-            f"Spaced {len(old)} temperatures so that swaps are accepted about equally often, "
-            f"{1 - rejection.mean():.0%} of the time.",
+        is_spaced = is_even and len(old) > ENOUGH_RUNGS * len(betas)
+        is_anchored = np.abs(np.diff(old) * (highest - anchors[:-1])).max() < ANCHOR_RANGE
+        is_tuned = is_anchored and (is_spaced or plan.epochs >= MOST_SPACINGS)
+        anchors = at_new_betas(np.nan_to_num(highest, neginf=0.0))
+        ladders = plan.ladders | {self.name: {"betas": betas.tolist(), "anchors": anchors.tolist()}}
+        rates = (
+            np.exp(at_new_betas(np.log(plan.rates))).tolist() if self.name == FLAT else plan.rates
+        )
+        outlook = Outlook.READY if is_tuned else Outlook.LONGER
+        return plan.asking(outlook, ladders=ladders, rates=rates).saying(
+            f"{self.name} ladder",
+            f"Spaced {len(old)} temperatures from the {self.name} reference so that swaps are "
+            f"accepted about equally often, {1 - rejection.mean():.0%} of the time.",
         )

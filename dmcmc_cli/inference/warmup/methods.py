@@ -26,7 +26,7 @@ MOST_SPEEDING = 1e3  # in one epoch, so that a burst of instant jumps cannot sta
 def with_method(plan: Plan, method: str, moves: Moves) -> Plan:
     """A clock starts with too short a stretch, which is safe, and which an epoch mends."""
     rate = float(moves.most_moves) if sampler_class(method).has_own_clock else 1.0
-    return replace(plan, method=method, rates=[rate] * len(plan.betas))
+    return replace(plan, method=method, rates=[rate] * plan.n_flat_rungs)
 
 
 def _step_cost(method: str, moves: Moves) -> float:
@@ -87,7 +87,7 @@ class TryClusters:
             "steps_apart": plan.steps_apart,
             "ess": epoch.ess / chains,
         }
-        trial = with_method(plan, "cluster", self.moves)
+        trial = replace(plan, method="cluster", rates=[plan.cluster_size or self.moves.n_sites])
         steps = math.ceil(sweeps * self.moves.n_sites)
         # If the chains are still apart, the trial itself shows how long clusters keep them so.
         apart = 0.0 if epoch.apart else plan.steps_apart
@@ -110,6 +110,7 @@ class TryClusters:
             rates=usual["rates"],
             next_steps=2 * usual["steps"],
             steps_apart=usual["steps_apart"],
+            cluster_size=tune_clock(plan, epoch).rates[0],
         ).saying("clusters", "Tried cluster moves, which at first did no better than single sites.")
 
 

@@ -220,16 +220,21 @@ def _standardize(matrix: Floats, settings: RegressionSettings) -> tuple[Floats, 
     centred, skip = settings.intercept, 0
     if isinstance(settings, GlmSettings):
         if not settings.standardize:
+            if max(-matrix.min(), matrix.max()) > 1e100:
+                raise InputError("target.data: some values are too large to square. Rescale them.")
             return centre, scale
         # A prior on the intercept in the data's units is one on the uncentred intercept.
         centred, skip = centred and INTERCEPT not in settings.prior.coefficients, settings.intercept
     block = max(1, 2**18 // matrix.shape[1])
     for start in range(skip, len(matrix), block):
         rows, at = matrix[start : start + block], slice(start, start + block)
-        sd = rows.std(axis=1, ddof=min(1, rows.shape[1] - 1))
-        centre[at], scale[at] = centred * rows.mean(axis=1), np.where(np.ptp(rows, axis=1), sd, 1.0)
-        rows -= centre[at, None]
-        rows /= scale[at, None]
-    if not np.isfinite(scale).all():
-        raise InputError("target.data: some values are too large to square. Rescale their column.")
+        low, high = rows.min(axis=1), rows.max(axis=1)
+        # Squares may be out of range in the data's units. Dividing by a power of 2 loses nothing.
+        unit = np.where(low < high, np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1]), 1.0)
+        rows /= unit[:, None]
+        mean = centred * rows.mean(axis=1)
+        sd = np.where(low < high, rows.std(axis=1, ddof=min(1, rows.shape[1] - 1)), 1.0)
+        rows -= mean[:, None]
+        rows /= sd[:, None]
+        centre[at], scale[at] = mean * unit, sd * unit
     return centre, scale

@@ -19,6 +19,7 @@ from dmcmc_cli.inference.couplings import Couplings
 from dmcmc_cli.inference.factors import Factors, Solution, moments, singles_then
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.model import Report
+from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
 from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.inference.plan import Tuning
@@ -155,6 +156,10 @@ class TwoValued(BoxModel):
             least_visits=LEAST_VISITS * is_coupled,
             methods=METHODS if is_coupled else METHODS[:2],
         )
+
+    def site_space(self) -> SiteSpace:
+        colours = 0 if self.h.any() else 2
+        return super().site_space()._replace(graph=lambda: self.adjacency[0], n_colours=colours)
 
     def observer(self, state: Any) -> SpinObserver:
         return SpinObserver(Symmetry(order=1 if self.h.any() else 2))

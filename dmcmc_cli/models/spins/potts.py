@@ -17,6 +17,7 @@ from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.couplings import Couplings
 from dmcmc_cli.inference.factors import Factors, Solution, singles_then
 from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.neighborhoods import BoxObserver, BoxWalk, SiteDensity, SiteWalk
 from dmcmc_cli.inference.plan import Tuning
@@ -149,6 +150,9 @@ class Potts(BoxModel):
         costs = Costs(ratio, ratio, changed, n * ratio, 2 * n, observe=self.q, cluster=ratio)
         most_changed = fan * self.graph.largest_neighbourhood()
         return self.box_moves(costs, most_changed=most_changed, rugged=True, methods=METHODS)
+
+    def site_space(self) -> SiteSpace:
+        return super().site_space()._replace(graph=lambda: self.graph, n_colours=self.q)
 
     def observer(self, state: Any) -> PottsObserver:
         return PottsObserver(Symmetry(order=self.q))

@@ -55,6 +55,12 @@ class SpinWalk(BitWalk):
         self.update_fields(move)
         return move
 
+    def gain_from(self, site: int, value: int) -> float:
+        return -2.0 * self.beta * (self.spin(site) * self.local_field(site))
+
+    def set_value(self, site: int, value: int) -> None:
+        self.apply(site)
+
     def log_target(self) -> float:
         return -self.beta * (self.offset + self.sums.energy)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -12,7 +13,10 @@ import numpy as np
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError, ModelError
 from dmcmc_cli.inference.backend import COMPILED
-from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
+from dmcmc_cli.inference.kernels.tunnel import Tunnel
+from dmcmc_cli.inference.modes.space import SiteSpace
+from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.neighborhoods import NO_MOVE, DensityWalk
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
@@ -32,6 +36,7 @@ from dmcmc_cli.models.user.state_graph import observed
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
 MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compiling would take.
+TUNNELS = 16  # tries at a time
 TRIALS = 64  # states of each of two kinds, at which compiled code must agree with Python
 
 
@@ -74,13 +79,22 @@ class CompiledPython(BoxModel):
     def moves(self, tuning: Tuning) -> Moves:
         """The same whether or not the user's code compiled, so that the draws are too."""
         costs = density_costs(self)
-        return self.box_moves(
+        costs = costs._replace(auxiliary=TUNNELS * costs.ratio)
+        moves = self.box_moves(
             costs._replace(observe=300.0 + costs.ratio) if self.code.observer_address else costs,
             backend=COMPILED._replace(holds_gil=self.code.calls_python),
             rugged=True,
             least_visits=0,  # The user's code may take any time at all.
             log_reference_mass=None,  # Some states may be impossible.
         )
+
+        def compose(chain: Assembly) -> Kernel:
+            return InTurn(moves.compose(chain), Every.of(chain.stride, Tunnel.of(TUNNELS)))
+
+        return replace(moves, compose=compose)
+
+    def site_space(self) -> SiteSpace:
+        return super().site_space()._replace(has_walls=True)
 
     def walk(self, x: Array) -> DensityWalk:
         return DensityWalk(*discrete_only(x), self.edits, self.code.density())

@@ -11,6 +11,7 @@ from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.models.regression.selection.gram import GramSource
+from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
 from dmcmc_cli.models.regression.selection.weighed import Weighed
 from dmcmc_cli.models.regression.units import Units
 
@@ -32,6 +33,18 @@ class Coefficients(ABC):
     @abstractmethod
     def first_tuning(self) -> tuple[Floats, Tuning]:
         """How promising each column looks, and any tuning of its own."""
+
+    @abstractmethod
+    def least_squares(self) -> LeastSquares:
+        """The problem on which to search for good models."""
+
+    def least_log_evidence(self, x: Array) -> float:
+        """A close lower bound, where that is quicker to find."""
+        return self.log_evidence(x)
+
+    def tuning_at(self, x: Array) -> Tuning:
+        """Any changes that suit its kernels to the best model known."""
+        return {}
 
     @abstractmethod
     def moves(self, tuning: Tuning) -> Moves: ...

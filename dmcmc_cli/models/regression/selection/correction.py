@@ -2,8 +2,7 @@
 
 Coefficients are drawn in whitened form, with the columns that both models share ordered first.
 Those keep part of their old values, by a preconditioned Crank–Nicolson (pCN) step, so that where
-the surrogate is poor, as near separation, small steps are still accepted. Such a step pulls toward
-the surrogate, which would trap a chain in a tail that it underrates; so some are a random walk.
+the surrogate is poor, as near separation, small steps are still accepted.
 """
 
 import math
@@ -15,15 +14,12 @@ from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, outline
 from dmcmc_cli.compiled import linear_algebra as la
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import add_scaled, dot
+from dmcmc_cli.compiled.vector import add_scaled
 from dmcmc_cli.inference.kernels.kernel import Correction
 from dmcmc_cli.models.regression.selection.exact_state import ExactState
 
 # A new chain accepts this many proposals untested, to reach the region where the surrogate holds.
 BURN_IN = 12
-RANDOM_WALK_SHARE = 0.25
-# A random walk's whitened step is log-uniform between these, over the root of its dimension.
-SHORTEST_STEP, LONGEST_STEP = 0.6, 3.0
 
 
 class Tests(Record):
@@ -54,7 +50,7 @@ class CoefficientCorrection(Correction):
         tests, count = self.tests, state.surrogate.factor.fit.count
         tests.shared = self.order_old_columns(state)
         kept = 0 if tests.untested else tests.shared
-        log_ratio = self.move_shared_coefficients(state, kept, rng)
+        self.move_shared_coefficients(state, kept, rng)
         self.order_new_columns(state, tests.shared)
         for i in range(kept, count):
             state.vector[i] = rng.normal()
@@ -66,7 +62,7 @@ class CoefficientCorrection(Correction):
         if tests.untested and tests.log_excess > -math.inf:
             tests.untested -= 1
             return 0.0
-        return log_ratio + state.now.beta * (tests.log_excess - state.accepted.log_excess)
+        return state.now.beta * (tests.log_excess - state.accepted.log_excess)
 
     def accept(self, state: ExactState) -> None:
         self.tests.passed += 1
@@ -83,20 +79,14 @@ class CoefficientCorrection(Correction):
                 walk.apply(column)
 
     @outline
-    def move_shared_coefficients(self, state: ExactState, shared: int, rng: Variates) -> float:
-        """Put their new whitened values in `vector`, and return the move's own log ratio."""
-        z, is_random_walk = state.vector[:shared], rng.uniform() < RANDOM_WALK_SHARE
-        if is_random_walk or self.pcn_step < 1.0:
+    def move_shared_coefficients(self, state: ExactState, shared: int, rng: Variates) -> None:
+        """Put their new whitened values in `vector`."""
+        z = state.vector[:shared]
+        if self.pcn_step < 1.0:
             self.whiten_old_coefficients(state)
-        if not is_random_walk:
-            for i in range(shared):
-                kept = math.sqrt(1.0 - self.pcn_step**2) * z[i] if self.pcn_step < 1.0 else 0.0
-                z[i] = kept + self.pcn_step * rng.normal()
-            return 0.0
-        before, size = dot(z, z), LONGEST_STEP * (SHORTEST_STEP / LONGEST_STEP) ** rng.uniform()
         for i in range(shared):
-            z[i] += size / math.sqrt(shared + 1.0) * rng.normal()
-        return 0.5 * (before - dot(z, z))
+            kept = math.sqrt(1.0 - self.pcn_step**2) * z[i] if self.pcn_step < 1.0 else 0.0
+            z[i] = kept + self.pcn_step * rng.normal()
 
     def order_old_columns(self, state: ExactState) -> int:
         """Put those that the new model shares first, and return their number."""

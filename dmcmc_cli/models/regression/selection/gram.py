@@ -1,9 +1,10 @@
 """The Gram matrix G and the cross products b: all that scoring a model asks of the data."""
 
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,7 +16,12 @@ from dmcmc_cli.limits import cores
 
 # BLAS threads spin after their work, and would hold up the chains, so small products get one.
 _THREADED_WORK = 2e9
+_MEMORY_BOUND = 100  # products that could be worked out in the time that it takes to fetch a number
 _CORRELATED_ROWS = 20_000  # are enough to tell which columns are alike
+
+
+def _threads_for(work: float) -> AbstractContextManager[Any]:
+    return threadpool_limits(cores(), "blas") if work > _THREADED_WORK else nullcontext()
 
 
 class Entries(Struct):
@@ -35,6 +41,14 @@ class GramSource(ABC):
     @abstractmethod
     def block(self, columns: Ints, others: Ints | None = None) -> Floats:
         """G[others, columns]. By default the others are all the columns."""
+
+    @abstractmethod
+    def times(self, columns: Ints, values: Floats) -> Floats:
+        """G[:, columns] @ values."""
+
+    @abstractmethod
+    def projections(self, count: int, rng: np.random.Generator) -> Floats:
+        """A row for each column. Their columns are random, with a covariance near G."""
 
     @abstractmethod
     def correlations(self, columns: Ints) -> Floats: ...
@@ -88,8 +102,7 @@ class RowGram(GramSource):
             np.zeros((len(others), len(columns))),
             max(2048, 2**20 // (1 + len(columns))),
         )
-        is_large = total.size * n > _THREADED_WORK
-        with threadpool_limits(cores(), "blas") if is_large else nullcontext():
+        with _threads_for(total.size * n):
             for start in range(0, n, height):
                 rows = slice(start, start + height)
                 weighted = self.data[columns, rows]
@@ -99,6 +112,26 @@ class RowGram(GramSource):
         own, at_other, at_column = np.intersect1d(others, columns, True, return_indices=True)
         total[at_other, at_column] += self.ridge[own]
         return total
+
+    def times(self, columns: Ints, values: Floats) -> Floats:
+        fitted = values @ self.data[columns]
+        with _threads_for(_MEMORY_BOUND * self.data.size):
+            product = self.data @ (fitted * self.weights if len(self.weights) else fitted)
+        product[columns] += self.ridge[columns] * values
+        return product
+
+    def projections(self, count: int, rng: np.random.Generator) -> Floats:
+        """The rows are first added up in as many groups, with random signs, in one pass."""
+        (width, n), groups = self.data.shape, min(count // 2, self.data.shape[1])
+        signs = np.where(rng.random(n) < 0.5, -1.0, 1.0)
+        if len(self.weights):
+            signs *= np.sqrt(self.weights)
+        whole = n - n % groups
+        rows = self.data[:, :whole].reshape(width, -1, groups)
+        sums = np.einsum("cbg,bg->cg", rows, signs[:whole].reshape(-1, groups))
+        sums[:, : n - whole] += self.data[:, whole:] * signs[whole:]
+        with _threads_for(sums.size * count):
+            return sums.astype(np.float32) @ rng.standard_normal((groups, count), np.float32)
 
     def correlations(self, columns: Ints) -> Floats:
         rows = self.data[columns, :: max(1, self.data.shape[1] // _CORRELATED_ROWS)]

@@ -23,7 +23,14 @@ from dmcmc_cli.models.regression.selection.factor import SINGULAR
 from dmcmc_cli.models.regression.selection.fits import Fits, fit_models
 from dmcmc_cli.models.regression.selection.gram import RowGram
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset, UpdateG
-from dmcmc_cli.models.regression.selection.marginals import G, GPrior, Shrinkage, ZellnerSiow
+from dmcmc_cli.models.regression.selection.marginals import (
+    ROUNDING,
+    G,
+    GPrior,
+    Shrinkage,
+    ZellnerSiow,
+)
+from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
 from dmcmc_cli.models.regression.selection.weighed import Weighed
@@ -75,7 +82,8 @@ class IntegratedCoefficients(Coefficients):
         if self.dof < 3 or np.ptp(y) == 0:
             raise InputError("target.response: it must vary, over at least 4 rows. Give more data.")
         centre = float(y.mean()) * design.has_intercept
-        scale = float(np.linalg.norm(y - centre))
+        largest = float(np.abs(y - centre).max())  # Its square may be out of range.
+        scale = largest * float(np.linalg.norm((y - centre) / largest))
         self.y, self.units = (y - centre) / scale, design.units_with_response(centre, scale)
         self.gram = RowGram(
             design.matrix, np.zeros(0), np.zeros(space.n_columns), design.matrix @ self.y
@@ -112,13 +120,18 @@ class IntegratedCoefficients(Coefficients):
             0.3, 1 / math.sqrt(k + 1)
         )  # within an sd of log g, so the sum is the integral
         g = np.exp(np.arange(*_LOG_G_RANGE, spacing)) if self.mixes_g else np.array([self.g])
-        logs = 0.5 * ((self.dof - k) * np.log1p(g) - self.dof * np.log1p(np.outer(unexplained, g)))
+        logs = 0.5 * (
+            (self.dof - k) * np.log1p(g) - self.dof * np.log1p(np.outer(unexplained + ROUNDING, g))
+        )
         if self.mixes_g:
             logs += 0.5 * (np.log(self.n / (2 * np.pi * g)) - self.n / g) + np.log(spacing)
         return g, logs
 
     def first_tuning(self) -> tuple[Floats, Tuning]:
         return np.abs(self.gram.products), {}
+
+    def least_squares(self) -> LeastSquares:
+        return LeastSquares(self.space, self.gram, 1.0, self.g, (1.0,))
 
     def moves(self, tuning: Tuning) -> Moves:
         space = self.space
@@ -192,7 +205,7 @@ class IntegratedCoefficients(Coefficients):
         """Slopes and the residual sd."""
         _, chances, factors = self._posterior_of_g(fits)
         s = factors[(chances / rng.exponential(size=chances.shape)).argmax(axis=1)]
-        sd = np.sqrt((1 - s * fits.r2) / rng.chisquare(self.dof, len(s)))
+        sd = np.sqrt((1 - s * fits.r2 + ROUNDING) / rng.chisquare(self.dof, len(s)))
         noise = (np.sqrt(s) * sd)[:, None] * rng.normal(size=fits.columns.shape)
         return fits.slopes(s[:, None] * fits.whitened + noise), sd
 

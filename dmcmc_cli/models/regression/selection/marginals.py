@@ -4,12 +4,20 @@ import math
 from typing import Any
 
 from dmcmc_cli.arrays import Floats
-from dmcmc_cli.compiled import Record, Struct, outline
+from dmcmc_cli.compiled import Record, Struct, inline, outline
 from dmcmc_cli.compiled.vector import clip, exp, log
 from dmcmc_cli.inference.state import Continuous
 from dmcmc_cli.models.regression.selection.factor import Fit
 
 _NODES, _NODES_BELOW = 64, 18
+# Every model is taken to leave this much more of the response unexplained. A Gram matrix cannot
+# measure less, so without it rounding would choose among the models that fit exactly.
+ROUNDING = 1e-12
+
+
+@inline
+def left_by(r2: float) -> float:
+    return max(1.0 - r2, 0.0) + ROUNDING
 
 
 class Marginal(Struct):
@@ -70,10 +78,10 @@ class GPrior(Marginal):
         s.g, s.factor, s.penalty = g, g / (1.0 + g), 0.5 * math.log1p(g)
 
     def unexplained(self, r2: float, g: float) -> float:
-        return (1.0 + g * max(1.0 - r2, 0.0)) / (1.0 + g)
+        return (1.0 + g * left_by(r2)) / (1.0 + g)
 
     def log_bayes_factor(self, r2: float, k: int, g: float) -> float:
-        return 0.5 * ((self.dof - k) * log(1.0 + g) - self.dof * log(1.0 + g * max(1.0 - r2, 0.0)))
+        return 0.5 * ((self.dof - k) * log(1.0 + g) - self.dof * log(1.0 + g * left_by(r2)))
 
     def log_marginal(self, fit: Fit) -> float:
         return self.log_bayes_factor(fit.explained, fit.count, self.shrinkage.g)
@@ -105,7 +113,7 @@ class ZellnerSiow(GPrior):
 
     def mode(self, r2: float, k: int) -> tuple[float, float]:
         """Of the posterior of log g, by Newton's method; and the curvature there."""
-        left = max(1.0 - r2, 1e-15)
+        left = left_by(r2)
         log_g, curvature = log((self.n + (self.dof - k) * r2 / left) / (k + 1.0)), 1.0
         for _ in range(5):
             g = exp(log_g)

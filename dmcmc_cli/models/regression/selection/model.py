@@ -4,13 +4,15 @@ Its features are the predictors' bits, then each column's coefficient, then that
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dmcmc_cli.arrays import Array
 from dmcmc_cli.errors import InputError
+from dmcmc_cli.inference.findings import Findings, Request
 from dmcmc_cli.inference.model import ExactAnswer, Model, Report
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Estimates, Observer, Readings
@@ -20,6 +22,7 @@ from dmcmc_cli.models.box import whole_numbers
 from dmcmc_cli.models.regression.design import read_design
 from dmcmc_cli.models.regression.selection import tables
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
+from dmcmc_cli.models.regression.selection.search import search_models
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.working_set import core_including, first_core
 from dmcmc_cli.models.regression.settings import GPriorSettings
@@ -79,10 +82,20 @@ class Selection(Model):
         tuning |= first_core(self.space, promise[self.space.firsts])
         if len(starts):
             tuning |= core_including(self.space, tuning, np.flatnonzero(np.any(starts, axis=0)))
-        return tuning | {"leaps": np.zeros((0, self.space.n_predictors), bool)}
+        none = np.zeros((0, self.space.n_predictors), bool)
+        return tuning | {"leaps": none, "best": none}
 
     def moves(self, tuning: Tuning) -> Moves:
-        return self.coefficients.moves(tuning)
+        return replace(self.coefficients.moves(tuning), search=self._search)
+
+    def _search(self, request: Request) -> Generator[None, None, Findings]:
+        def least_log_target(x: Array) -> float:
+            if not self._is_possible(x):
+                return -math.inf
+            return self.space.prior.log_probability(x) + self.coefficients.least_log_evidence(x)
+
+        problem = self.coefficients.least_squares()
+        return search_models(problem, least_log_target, self.coefficients.tuning_at, request)
 
     def observer(self, state: Any) -> Observer:
         return self.coefficients.observer(state)

@@ -12,7 +12,7 @@ from dmcmc_cli.inference.observer import Estimates, Observer
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.state import Continuous
 from dmcmc_cli.inference.variational.importance import Sample, importance_sample
-from dmcmc_cli.inference.variational.natural import fit_natural
+from dmcmc_cli.inference.variational.natural import fit_natural, laplace
 from dmcmc_cli.models.regression.posterior import (
     RegressionPosterior,
     coefficient_priors,
@@ -30,10 +30,13 @@ from dmcmc_cli.models.regression.selection.exact_state import (
 from dmcmc_cli.models.regression.selection.gram import RowGram
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset
 from dmcmc_cli.models.regression.selection.marginals import NormalMarginal
+from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
+from dmcmc_cli.models.regression.selection.slicing import SliceCoefficients
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.surrogate import (
     TuneSurrogate,
     first_surrogate,
+    surrogate_at,
     surrogate_gram,
 )
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
@@ -42,6 +45,7 @@ from dmcmc_cli.models.regression.selection.workspace import Workspace
 from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NormalPriors
 
 MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
+TESTS_A_SLICE = 12
 MOST_JUMPS = 100  # for each column between tests. By then the model is independent already.
 MOST_KEPT = 2**25  # numbers, of all the models' coefficients in an enumeration
 MOST_UNSOUND = 1e-4  # probability, of the models whose importance weights cannot be trusted
@@ -60,6 +64,23 @@ class SampledCoefficients(Coefficients):
     def first_tuning(self) -> tuple[Floats, Tuning]:
         promise, surrogate = first_surrogate(self.space, self.whole)
         return promise, surrogate | {"pcn_step": np.array(1.0), "refits": np.array(0)}
+
+    def least_squares(self) -> LeastSquares:
+        """On the working response of the model with no predictors."""
+        surrogate = surrogate_at(self.whole, self.space.always_columns)
+        slopes, curvatures = surrogate["slopes"], np.maximum(surrogate["curvatures"], 1e-300)
+        gram = surrogate_gram(self.whole, surrogate)
+        total = slopes**2 @ (1 / curvatures) + self.whole.precision @ self.whole.prior_mean**2
+        return LeastSquares(self.space, gram, total + 1e-300, self.space.n_rows, (1.0, 0.6, 0.35))
+
+    def least_log_evidence(self, x: Array) -> float:
+        """The ELBO of the Laplace fit."""
+        posterior = self.whole.of_columns(self.space.columns_in(x))
+        fit = laplace(posterior)
+        return posterior.expected(*fit).value + fit.entropy
+
+    def tuning_at(self, x: Array) -> Tuning:
+        return surrogate_at(self.whole, self.space.columns_in(x))
 
     def moves(self, tuning: Tuning) -> Moves:
         space, data, pcn_step = self.space, self.whole.likelihood, float(tuning["pcn_step"])
@@ -82,7 +103,8 @@ class SampledCoefficients(Coefficients):
             correction = CoefficientCorrection.of(chain.state, pcn_step, is_new=chain.is_new)
             sampler = Through(walk, shared.sampler_on(walk, chain.sampler))
             leaps = Corrected.of(Through(walk, shared.leaps()), correction)
-            beside = Every.of(chain.stride, leaps, Through(walk, RedrawSubset.new()))
+            slices = Every.of(TESTS_A_SLICE * pcn_step, SliceCoefficients())
+            beside = Every.of(chain.stride, leaps, Through(walk, RedrawSubset.new()), slices)
             return InTurn(Corrected.of(sampler, correction), beside)
 
         costs, k = shared.costs(), shared.usual_columns

@@ -40,6 +40,11 @@ def matched(likelihood: Likelihood, mean: Floats, root: Floats) -> Tuning:
     return {"slopes": slopes, "curvatures": curvatures}
 
 
+def surrogate_at(whole: RegressionPosterior, columns: Ints) -> Tuning:
+    posterior = whole.of_columns(columns)
+    return matched(posterior.likelihood, *laplace(posterior))
+
+
 def surrogate_gram(whole: RegressionPosterior, surrogate: Tuning) -> RowGram:
     data = whole.likelihood.matrix
     products = data @ surrogate["slopes"] + whole.precision * whole.prior_mean

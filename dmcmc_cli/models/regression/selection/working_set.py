@@ -112,7 +112,10 @@ class GrowCore:
         n_subset = LARGE_SUBSET if is_crowded else n_subset
         left_out = size - np.cumsum(np.sort(chances)[::-1])
         surplus = (left_out * SLOTS_A_MEMBER > n_subset).sum()
-        needed = np.any([*(state.x for state in epoch.states), *plan.tuning["leaps"]], axis=0)
+        needed = np.any(
+            [*(state.x for state in epoch.states), *plan.tuning["leaps"], *plan.tuning["best"]],
+            axis=0,
+        )
         count = np.max([(promise > NOTABLE).sum() + SMALL_SUBSET, surplus, needed.sum(), len(core)])
         promise[core] *= 2  # On a near tie, a predictor stays where it is.
         promise[needed] = np.inf

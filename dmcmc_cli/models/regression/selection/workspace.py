@@ -17,7 +17,7 @@ from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.regression.selection.factor import SINGULAR, Factor
 from dmcmc_cli.models.regression.selection.gram import GramSource
 from dmcmc_cli.models.regression.selection.kernels import Leaps
-from dmcmc_cli.models.regression.selection.rivals import FindRivals
+from dmcmc_cli.models.regression.selection.search.rivals import FindRivals
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.walk import (
     NO_SLOT,
@@ -113,7 +113,7 @@ class Workspace:
             abilities=frozenset(() if space.trades else Ability),
             methods=("rejection_free" if space.trades else "tempered_gibbs",),
             stages=[GrowCore(space, layout, self.gram), *stages, CoverTail(layout)],
-            searches=[FindRivals(space, self.tuning, new_walk)],
+            searching_stages=[FindRivals(space, self.tuning, new_walk)],
             shortfalls=layout.shortfalls,
             **fields,
         )

@@ -2,6 +2,7 @@
 
 Chains from any start may all climb to one of two such models, and never learn of the other. So each
 predictor that some chain is sure of is barred in turn, and a greedy climb finds what replaces it.
+A chain that stays apart is also given a leap to the best model that was found before sampling.
 """
 
 import math
@@ -43,7 +44,9 @@ class FindRivals:
             return plan
         chances = epoch.estimates.features.by_chain[:, : self.space.n_predictors].max(axis=0)
         walk = self.new_walk(epoch.states[plan.epochs % len(epoch.states)].x.copy())
-        found = rivals(walk, chances, epoch.stream("rivals"))
+        mode, found = rivals(walk, chances, epoch.stream("rivals"))
+        if epoch.apart:
+            found += [mask for best in plan.tuning["best"] if (mask := best != mode).sum() > 1]
         leaps = np.unique(np.vstack([known, *found]), axis=0) if found else known
         if len(leaps) == len(known):
             none = "Searched for rival models that the chains had not visited, and found none."
@@ -54,8 +57,8 @@ class FindRivals:
         )
 
 
-def rivals(walk: SelectionWalk, chances: Floats, rng: Variates) -> list[Array]:
-    """Where each rival differs from the mode above `walk`. `chances` are the highest seen."""
+def rivals(walk: SelectionWalk, chances: Floats, rng: Variates) -> tuple[Array, list[Array]]:
+    """The mode above `walk`, and where each rival differs. `chances` are the highest seen."""
     height = _climb(walk, walk.x.copy(), NOBODY, rng)
     mode, masks = walk.x.copy(), []
     for predictor in np.flatnonzero(mode & (chances > SURE))[:MOST_BARRED]:
@@ -63,7 +66,7 @@ def rivals(walk: SelectionWalk, chances: Floats, rng: Variates) -> list[Array]:
         unvisited = log_odds > math.log(WELL_ABOVE * abs(1 - chances[predictor]) + NEGLIGIBLE)
         if unvisited and (mask := walk.x != mode).sum() > 1:
             masks.append(mask)
-    return masks
+    return mode, masks
 
 
 @inline

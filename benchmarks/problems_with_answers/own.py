@@ -1,0 +1,71 @@
+import numpy as np
+from scipy.special import logsumexp
+
+from problems_with_answers.problem import Problem
+
+MIXTURE = """
+def log_target(x):
+    logs = shares.copy()
+    for k in range(len(logs)):
+        for i in range(len(x)):
+            logs[k] += tables[k, i, x[i]]
+    return logs.max() + np.log(np.exp(logs - logs.max()).sum())
+"""
+CHECKS = """
+def log_target(x):
+    total = 0.0
+    for block in range(len(fields)):
+        ones = 0
+        for i in range(fields.shape[1]):
+            ones += x[block * fields.shape[1] + i]
+            total += fields[block, i] * x[block * fields.shape[1] + i]
+        if ones % modulus:
+            return -np.inf
+    return total
+"""
+
+
+def own(folder, source, neighborhood, high, truth, log_z, **values):
+    np.savez(folder / "values.npz", **values)
+    header = f"import numpy as np\nvalues = np.load({str(folder / 'values.npz')!r})\n"
+    header += "".join(f"{name} = values[{name!r}][()]\n" for name in values)
+    (path := folder / "model.py").write_text(header + source)
+    target = {"kind": "python", "file": str(path), "low": 0, "high": high}
+    truth = {(f"x[{i}]", value): p for (i, value), p in truth.items()}
+    return Problem({"target": target, "neighborhood": neighborhood}, "marginals", truth, log_z)
+
+
+def mixture(rng, folder, neighborhood, tables):
+    tables = tables - logsumexp(tables, axis=2, keepdims=True)
+    shares, (_, n, size) = rng.dirichlet(np.full(len(tables), 2.0)), tables.shape
+    laws = np.tensordot(shares, np.exp(tables), 1)
+    truth = {(i, v): laws[i, v] for i in range(min(n, 8)) for v in range(1, size)}
+    values = {"tables": tables, "shares": np.log(shares), "initial": np.zeros(n, int)}
+    return own(folder, MIXTURE, neighborhood, size - 1, truth, 0.0, **values)
+
+
+def humps(rng, folder, large):
+    count, d, size = rng.integers(2, 6), *((rng.integers(3, 9), 120) if large else (2, 60))
+    centres, sds = rng.uniform(5, size - 5, (count, d, 1)), rng.uniform(1, 4, (count, 1, 1))
+    return mixture(rng, folder, "step", -0.5 * ((np.arange(size) - centres) / sds) ** 2)
+
+
+def mixture_of_bits(rng, folder, large):
+    count, n = rng.integers(2, 7), rng.integers(25, 90) if large else rng.integers(6, 13)
+    odds = rng.choice([-1, 1], (count, n)) * rng.uniform(0.5, 4, (count, 1))
+    return mixture(rng, folder, "flip", np.stack([0 * odds, odds], axis=2))
+
+
+def parities(rng, folder, large):
+    """Blocks of bits whose sums must divide by 2, or by 3."""
+    modulus, size = rng.integers(2, 4), rng.integers(3, 5)
+    fields = rng.normal(0, 0.8, (rng.integers(5, 10) if large else 3, size))
+    states = np.array([x for x in np.ndindex(*[2] * size) if sum(x) % modulus == 0])
+    logs = fields @ states.T
+    ones = np.exp(logs - logsumexp(logs, axis=1, keepdims=True)) @ states
+    truth = {(i, 1): p for i, p in enumerate(ones.ravel())}
+    values = {"fields": fields, "modulus": modulus, "initial": np.zeros(fields.size, int)}
+    return own(folder, CHECKS, "flip", 1, truth, logsumexp(logs, axis=1).sum(), **values)
+
+
+FAMILIES = humps, mixture_of_bits, parities

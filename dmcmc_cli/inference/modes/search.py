@@ -1,0 +1,245 @@
+"""The search: rounds of probes, until one finds no new mode that may matter.
+
+A quick search gives the chains their starts. If they then stay apart, a thorough one also weighs
+the modes, and makes them a reference to temper from. Effort is counted in sweeps.
+"""
+
+import math
+from collections.abc import Generator, Sequence
+from itertools import islice, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.compiled.random import Stream
+from dmcmc_cli.errors import listing
+from dmcmc_cli.inference.findings import Findings, Request
+from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.kernels.kernel import Kernel, in_turn
+from dmcmc_cli.inference.kernels.sampler import Repeated
+from dmcmc_cli.inference.kernels.scan import Scan
+from dmcmc_cli.inference.kernels.tunnel import Tunnel
+from dmcmc_cli.inference.modes import parts
+from dmcmc_cli.inference.modes.annealing import (
+    Annealing,
+    Curve,
+    anneal,
+    distribution_functions,
+    schedule,
+)
+from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas, Mode
+from dmcmc_cli.inference.modes.pilot import fit_reference
+from dmcmc_cli.inference.modes.probes import LEAST_CHANCE, Probe, Prober, Recipe
+from dmcmc_cli.inference.modes.sites import Sites
+from dmcmc_cli.inference.modes.space import SiteSpace
+from dmcmc_cli.inference.modes.starts import Starts
+
+
+class Effort(NamedTuple):
+    length: int  # of a probe, in units of about 100 sweeps
+    values: float  # of all sites together, among which each probe of a round gets its share
+    least_probes: int  # in a round
+    most_probes: int
+    most_rounds: int
+
+
+QUICK = Effort(length=1, values=8e3, least_probes=4, most_probes=32, most_rounds=3)
+THOROUGH = Effort(length=3, values=1e5, least_probes=12, most_probes=48, most_rounds=8)
+FIRST_SWEEPS, GAP, READINGS = 30, 3, 6
+QUICK_PARTICLES = 4
+MOST_STARTS = 16
+SAME_PATTERN = 0.25
+MOST_UNKNOWN_SITES = 512  # of a model with no graph, among which every pair's tie is measured
+MOST_WALLED_STATES = 2**14
+
+
+def search_modes(
+    space: SiteSpace, names: Sequence[str], request: Request
+) -> Generator[None, None, Findings]:
+    search = Search(space, request)
+    yield from search.run()
+    doubt = yield from search.past_walls(names)
+    atlas, starts = search.atlas, search.starts_for_chains()
+    findings = Findings(
+        starts=starts,
+        sentence=f"Searched for modes from {search.count} starts, and found {_counted(atlas)}.",
+        least_log_evidence=search.least_log_evidence(),
+        doubt=doubt,
+        is_complete=search.is_complete,
+    )
+    if request.is_thorough:
+        findings.reference = yield from fit_reference(atlas, search.anneal, request.map)
+        findings.starts = search.starts_for_chains()
+        findings.were_trapped = not all(map(atlas.has, search.typical))
+    return findings
+
+
+def _counted(atlas: Atlas) -> str:
+    counts = [len(part.modes) for part in atlas.parts.values() if len(part.modes) > 1]
+    if len(counts) > 1:
+        return f"{len(counts)} weakly tied parts, with up to {max(counts)} each"
+    return f"{counts[0]} that may matter" if counts else "one that matters"
+
+
+class Search:
+    atlas: Atlas
+
+    def __init__(self, space: SiteSpace, request: Request) -> None:
+        self.space, self.request, self.rng = space, request, request.rng
+        self.effort = effort = THOROUGH if request.is_thorough else QUICK
+        self.sizes = space.box.high - space.box.low + 1
+        # Fewer of a site's proposals are apt where it has more values.
+        slowness = math.ceil(math.sqrt(min(self.sizes.max() - 1, 16))) or 1
+        readings = math.ceil(effort.length * READINGS / math.sqrt(slowness))
+        self.prober = Prober(self._new_tools, request.states[0], GAP, readings)
+        self.starts = Starts(space, effort.length * FIRST_SWEEPS * slowness, self.rng)
+        size = effort.values / np.minimum(self.sizes, 8).sum()
+        self.round_size = int(np.clip(size, effort.least_probes, effort.most_probes))
+        self.count, self.is_complete = 0, False
+        self.is_free = self.sizes == 1
+        self.typical: list[Probe] = []
+        self.ends: list[Array] = []  # of the probes so far
+        self._anneal: Any = None
+
+    def _new_tools(self) -> tuple[Any, Sites, Kernel]:
+        moves, space = self.request.moves, self.space
+        walk = moves.new_state(self.request.states[0].copy())
+        own = moves.own_samplers.get("scan", lambda usual: usual)
+        scan = Repeated.of(own(Scan.along(len(walk.x), walk.n_moves())), len(walk.x))
+        tunnel = [Tunnel.of(len(walk.x) // 4 + 1)] if space.has_walls else []
+        return walk, Sites.of(space.box, space.radius), in_turn(scan, *tunnel)
+
+    def run(self) -> Generator[None]:
+        starts, states = self.starts, self.request.states
+        if self.request.is_thorough:
+            own = [Recipe(x, is_typical=True) for x in states]
+        else:
+            own = [starts.cooled(x, b, 1.0, is_typical=True) for x, b in zip(states, (1.0, 0.2))]
+        recipes = starts.constants(self.prober.log_target) + own
+        recipes += islice(starts.unguided(), max(self.round_size - len(recipes), len(own) % 2 + 1))
+        probes = yield from self._probe(recipes)
+        self.typical = [probe for probe in probes if probe.is_typical]
+        self._begin_atlas(probes)
+        for _ in range(self.effort.most_rounds - 1):
+            recipes = list(islice(starts.guided(self.atlas, self.ends), self.round_size))
+            if not self.atlas.add((yield from self._probe(recipes))):
+                self.is_complete = not self.atlas.is_crowded
+                break
+
+    def _probe(self, recipes: list[Recipe]) -> Generator[None, None, list[Probe]]:
+        """Those that end in an impossible state are left out, unless all do."""
+        probes = []
+        for probe in self.request.map(self.prober.probe, recipes, self._seeds(len(recipes))):
+            probes.append(probe)
+            self.is_free |= probe.is_free
+            yield
+        self.count += len(probes)
+        possible = [probe for probe in probes if probe.log_target > self.space.least_possible]
+        self.ends += [probe.x for probe in possible or probes]
+        return possible if possible or self.count > len(probes) else probes
+
+    def _seeds(self, count: int) -> list[int]:
+        return self.rng.integers(2**63, size=count).tolist()
+
+    # Parts and weights
+
+    def _begin_atlas(self, probes: list[Probe]) -> None:
+        base = max(probes, key=lambda probe: probe.log_target)
+        self.atlas = atlas = Atlas(base, np.zeros(len(base.x), int), self.space.box, self._weigh)
+        others = [probe for probe in probes if atlas.differs(probe, base)[0]]
+        if others and (labels := self._parts(base, others)) is not None:
+            self.atlas = Atlas(base, labels, self.space.box, self._weigh)
+        self.atlas.add(probes)
+
+    def _parts(self, base: Probe, others: list[Probe]) -> Ints | None:
+        """Unless the modes that are known show that the parts do not change on their own."""
+        n, low = len(base.x), self.space.box.low
+        if self.space.graph is None and n > MOST_UNKNOWN_SITES:
+            return None
+        graph = self.space.graph() if self.space.graph else Graph.complete(n)
+
+        def unlike(x: Array, y: Array) -> Array:
+            return np.where(x != y, y, low + (x - low + 1) % self.sizes).astype(x.dtype)
+
+        farthest = sorted(others, key=lambda probe: -np.sum(probe.x != base.x))[:2]
+        ends = [(base.x, p.x) for p in farthest] + [(p.x, base.x) for p in farthest]
+        ties = parts.ties_between(self.prober.tools[0], graph, [(x, unlike(x, y)) for x, y in ends])
+        labels = parts.weakly_tied_parts(graph, ties)
+        is_split = labels.any() and all(
+            self._adds_up(labels, base, p) for p in others[:MOST_STARTS]
+        )
+        return labels if is_split else None
+
+    def _adds_up(self, labels: Ints, base: Probe, other: Probe) -> bool:
+        """Whether going to another mode gains about what going there in random halves does."""
+        changed = np.unique(labels[other.x != base.x])
+        half = np.isin(labels, self.rng.permutation(changed)[::2])
+        halves = np.where(half, base.x, other.x), np.where(half, other.x, base.x)
+        gap = sum(map(self.prober.log_target, halves)) - base.log_target - other.log_target
+        return abs(gap) <= parts.WEAK * len(changed) + 1e-6
+
+    def _weigh(self, probe: Probe, sites: Ints) -> Mode:
+        """A draw from the law is worth less than the mode, and one from the mode more."""
+        x = self.atlas.base.x.copy()
+        x[sites] = probe.x[sites]
+        chances = probe.law[self.space.box.offsets[sites] + x[sites]]
+        log_target = self.prober.log_target(x)
+        most = log_target - np.log(np.maximum(chances, LEAST_CHANCE, dtype=float)).sum()
+        curve = self.anneal(probe.law, sites, 1, QUICK_PARTICLES, self._seeds(1)[0])
+        return Mode(probe, max(curve.log_masses[-1], log_target), most)
+
+    def anneal(self, law: Floats, sites: Ints, stages: int, particles: int, seed: int) -> Curve:
+        law, base = np.maximum(law, LEAST_CHANCE, dtype=float), self.atlas.base.x
+        curve = Curve(
+            schedule(stages), np.zeros((particles, stages + 1)), np.tile(base, (particles, 1))
+        )
+        cumulative = distribution_functions(law, self.space.box)
+        task = Annealing(base, sites, np.log(law), cumulative, *curve)
+        args = *self._new_tools()[:2], task, Stream.seeded(np.random.SeedSequence(seed))
+        self._anneal = self._anneal or anneal.compiled_for(*args)
+        self._anneal(*args)
+        return curve
+
+    def least_log_evidence(self) -> float:
+        x = self.atlas.state(0)
+        curve = self.anneal(self.atlas.law(0), np.arange(len(x)), 1, QUICK_PARTICLES, 0)
+        return max(curve.log_masses[-1], self.prober.log_target(x))
+
+    # What it comes to
+
+    def starts_for_chains(self) -> list[Array]:
+        """A broad mode in which probes move slowly looks lighter than it is. So where chains would
+        have gone with no search, they go still."""
+        atlas = self.atlas
+        ranks = self._ranks_unlike_in_pattern() if self.space.n_colours else range(atlas.depth)
+        states = [atlas.state(rank) for rank in ranks[:MOST_STARTS]]
+        states = [x for x in states if self.prober.log_target(x) > -math.inf] or [atlas.base.x]
+        return states if self.request.is_thorough else states + [probe.x for probe in self.typical]
+
+    def _ranks_unlike_in_pattern(self) -> list[int]:
+        """Of modes that differ in more than the names of their colours, which readings shuffle."""
+        patterns: dict[int, Floats] = {}
+        for rank in range(self.atlas.depth):
+            law = self.atlas.law(rank).reshape(-1, self.space.n_colours)
+            pattern = (law * np.roll(law, 1, axis=0)).sum(axis=1)  # each site's chance of agreeing
+            if all(np.abs(pattern - other).max() > SAME_PATTERN for other in patterns.values()):
+                patterns[rank] = pattern
+        return list(patterns)
+
+    def past_walls(self, names: Sequence[str]) -> Generator[None, None, str]:
+        """Try every joint value of the sites that impossible states kept from changing. If there
+        are too many, return the doubt."""
+        walled = np.flatnonzero(~self.is_free).tolist()
+        if not walled or not self.space.has_walls:
+            return ""
+        found, x = [], self.atlas.state(0)
+        if np.log(self.sizes[walled]).sum() <= math.log(MOST_WALLED_STATES):
+            for values in product(*map(range, self.sizes[walled])):
+                x[walled] = self.space.box.low[walled] + values
+                if self.prober.log_target(x) > -math.inf:
+                    found.append(Recipe(x.copy()))
+        if not 0 < len(found) <= MOST_MODES:
+            return f"impossible states keep {listing([names[i] for i in walled], 4)} from changing"
+        self.atlas.add((yield from self._probe(found)))
+        return ""

@@ -1,0 +1,44 @@
+"""Slice sampling of a coefficient under the exact likelihood (Neal 2003).
+
+The surrogate's proposals never reach a tail that it underrates, such as one miscoded value makes.
+A slice finds its own scale, so with it a poor surrogate costs only speed.
+"""
+
+import math
+
+from dmcmc_cli.compiled import outline
+from dmcmc_cli.compiled.random import Variates
+from dmcmc_cli.inference.kernels.kernel import Kernel
+from dmcmc_cli.models.regression.selection.exact_state import ExactState
+
+# A slice's first interval is log-uniform between these, in the surrogate's sds.
+NARROWEST, WIDEST = 3.0, 100.0
+MOST_SHRINKINGS = 200
+
+
+class SliceCoefficients(Kernel):
+    """Along the line on which, by the surrogate, the other coefficients follow one."""
+
+    @outline
+    def step(self, state: ExactState, rng: Variates) -> bool:
+        factor = state.surrogate.factor
+        columns = factor.active[: factor.fit.count]
+        if len(columns) == 0:
+            return False
+        a = rng.below(len(columns))
+        line, sd = factor.inverse[a], math.sqrt(factor.inverse[a, a])
+        z = (state.coefficient(columns[a]) - factor.coefficients[a]) / sd
+        level = state.now.beta * state.accepted.log_excess - 0.5 * z * z - rng.exponential()
+        width = NARROWEST * (WIDEST / NARROWEST) ** rng.uniform()
+        low = -width * rng.uniform()
+        high = low + width
+        for _ in range(MOST_SHRINKINGS):
+            step = low + (high - low) * rng.uniform()
+            for i, column in enumerate(columns):
+                state.vector[i] = state.coefficient(column) + step * line[i] / sd
+            log_excess = state.log_excess(columns)
+            if state.now.beta * log_excess - 0.5 * (z + step) ** 2 > level:
+                state.become(columns, log_excess)
+                break
+            low, high = (step, high) if step < 0.0 else (low, step)
+        return False  # The surrogate is as it was.
