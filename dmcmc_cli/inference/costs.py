@@ -12,7 +12,7 @@ READING_COST = 40.0
 SWAP_COST = 100.0
 # Moves get this many nanoseconds for each that is spent on a reading, on adding up the features,
 # and on changing from one rung of a ladder to the next.
-READING_SHARE, FEATURES_SHARE, RUNG_SHARE = 40.0, 20.0, 3.0
+READING_SHARE, FEATURES_SHARE, RUNG_SHARE = 40.0, 20.0, 1.5
 NEVER = 2.0**40
 
 
@@ -56,6 +56,7 @@ class Pace(NamedTuple):
         reading = math.ceil(min(reading, auxiliary))
         if thin:
             reading = round(thin / math.ceil(thin / reading))
-        exchange = max(RUNG_SHARE * (costs.restore + 2 * chore + SWAP_COST) / step, shortest)
+        change = costs.restore + 2 * chore + SWAP_COST
+        exchange = max(RUNG_SHARE * change / (step + chore / auxiliary), shortest)
         features = spacing(costs.features, FEATURES_SHARE)
         return cls(reading, features, auxiliary, thin or reading, math.ceil(exchange))

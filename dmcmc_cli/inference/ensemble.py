@@ -157,7 +157,9 @@ class Ensemble:
     def _ladder_statistics(self, name: str) -> LadderStatistics:
         ladders = self.ladders(name)
         highest = np.max([ladder.rungs["highest"][:-1] for ladder in ladders], axis=0)
-        return LadderStatistics(tempering.rejection_rates(ladders), highest)
+        return LadderStatistics(
+            tempering.by_pair(ladders, "rejection"), tempering.by_pair(ladders, "gap"), highest
+        )
 
     # The verdict
 

@@ -23,6 +23,7 @@ class Request(NamedTuple):
 class Findings:
     starts: list[Array]  # a state in each mode that may matter, the weightiest first
     sentence: str
+    n_modes: int = 1
     # No honest run can find the normalising constant to be less than this.
     least_log_evidence: float = -math.inf
     tuning: dict[str, Array] = field(default_factory=dict)  # the changes that the modes call for

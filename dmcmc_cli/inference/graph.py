@@ -23,6 +23,11 @@ class Graph(Struct):
     def complete(cls, n_sites: int) -> Graph:
         return cls.of_sorted_edges(*np.nonzero(~np.eye(n_sites, dtype=bool)), n_sites)
 
+    @classmethod
+    def none(cls) -> Graph:
+        """With no rows. It stands for any graph so dense that its edges need not be listed."""
+        return cls(frozen([], np.int64), frozen([], np.int32))
+
     def edges(self, site: int) -> range:
         return range(
             unsigned(self.starts[unsigned(site)]), unsigned(self.starts[unsigned(site + 1)])
@@ -38,7 +43,7 @@ class Graph(Struct):
         """No rows at all, if it is so dense that recomputing every ratio is the faster way."""
         n_sites = len(self.starts) - 1
         dense = 4 * (len(self.others) + n_sites) > n_sites**2
-        return Graph(self.starts[:0], self.others[:0]) if dense else self
+        return Graph.none() if dense else self
 
     def list_moves_near(self, site: int, fan: int, out: Ints) -> int:
         if len(self.starts) == 0:

@@ -126,7 +126,11 @@ class Job:
     def moves(self, tuning: Tuning) -> Moves:
         """The last are remembered, since they may hold a large Gram matrix."""
         known, moves = self._latest
-        if known is not tuning and not all(np.array_equal(v, known[k]) for k, v in tuning.items()):
+        is_same = known is tuning or (
+            known.keys() == tuning.keys()
+            and all(np.array_equal(v, known[k]) for k, v in tuning.items())
+        )
+        if not is_same:
             moves = self.model.moves(tuning)
         self._latest = tuning, moves
         return moves

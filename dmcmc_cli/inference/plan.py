@@ -44,6 +44,7 @@ class Plan:
 
     search: int = Depth.NONE  # that is due before the next epoch
     searches: int = 0  # made so far
+    n_modes: int = 1  # that they found, apart from symmetries
     least_log_evidence: float = -math.inf  # as in their `Findings`
     doubt: str = ""
 
@@ -99,7 +100,8 @@ class LadderStatistics(NamedTuple):
     """For each pair of neighbouring rungs."""
 
     rejection: Floats  # the share of swaps
-    highest: Floats  # log likelihood
+    gap: Floats  # between their slopes
+    highest: Floats  # slope
 
 
 # Looser than the verdict's limits, since warm-up need only show that the chains have met.

@@ -111,7 +111,7 @@ class Simulation:
             else:
                 self._advance(executor)
                 finished = self._decide(self.progress.seconds + watch.working)
-            if was_sampling:
+            if was_sampling and self.sampling:
                 self.progress.sampling_seconds += watch.working
             else:
                 self.progress.warmup_seconds += watch.working
@@ -228,6 +228,13 @@ class Simulation:
             verdict = self.verdict(moments, ensemble.estimates(moments))
         if verdict.converged or verdict.hopeless:
             return True
+        all_steps, ess = ensemble.steps * len(ensemble.chains), moments.least_ess
+        if verdict.factor > MOST_GROWTH and (
+            plan := warmup.second_thoughts(self.job, ensemble.plan, all_steps / ess)
+        ):
+            self.progress.warmup_steps += ensemble.steps
+            self._warm_up_again(plan, warmup.first_steps(self.job, plan))
+            return False
         self.expected_steps = ensemble.steps * verdict.factor
         growth = np.clip(verdict.factor, LEAST_GROWTH, MOST_GROWTH)
         self.progress.goal = math.ceil(ensemble.steps * growth)
@@ -295,6 +302,10 @@ class Simulation:
             "of it.",
         )
         steps = max(warmup.first_steps(self.job, plan), progress.warmup_steps // 2)
+        self._warm_up_again(plan, steps)
+
+    def _warm_up_again(self, plan: Plan, steps: int) -> None:
+        progress, self.expected_steps = self.progress, None
         self.progress = Progress(
             epoch=progress.epoch + 1,
             warmup_steps=progress.warmup_steps,

@@ -111,7 +111,7 @@ def chains(ensemble: Ensemble, seconds: float) -> pd.DataFrame:
 
 def ladder(ensemble: Ensemble) -> pd.DataFrame:
     def rungs(name: str, betas: list[float]) -> pd.DataFrame:
-        rates = np.append(1 - tempering.rejection_rates(ensemble.ladders(name)), np.nan)
+        rates = np.append(1 - tempering.by_pair(ensemble.ladders(name), "rejection"), np.nan)
         columns = {"rung": range(len(betas)), "beta": np.round(betas, 15), "swap_rate": rates}
         return pd.DataFrame(columns).assign(reference=name)
 

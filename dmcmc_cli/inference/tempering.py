@@ -45,6 +45,7 @@ RUNG = np.dtype(
         ("steps", int),
         ("elapsed", float),
         ("rejection", float),  # summed over rounds, of a swap with the next hotter rung
+        ("gap", float),  # the same, of the difference in their slopes
         ("highest", float),
     ]
 )
@@ -126,6 +127,7 @@ class Ladder(Struct):
             cold["highest"] = max(cold["highest"], of_cold, of_hot)
             acceptance = math.exp(min(step * (of_hot - of_cold), 0.0))
             cold["rejection"] += 1.0 - acceptance
+            cold["gap"] += abs(of_cold - of_hot) if of_hot > -math.inf else 0.0
             if (pair + self.rounds.count) % 2 == 0 and rng.uniform() < acceptance:
                 cold["replica"], hot["replica"] = hot["replica"], cold["replica"]
         self.rounds.count += 1
@@ -220,14 +222,15 @@ def build_ladders(
 
 
 def forget_counts(ladder: Ladder) -> None:
-    ladder.rungs["rejection"], ladder.stones.sums[:] = 0.0, 0.0
+    ladder.rungs["rejection"] = ladder.rungs["gap"] = ladder.stones.sums[:] = 0.0
     ladder.rounds.count = ladder.rounds.round_trips = 0
     ladder.stones.filling.count = ladder.stones.filling.doublings = 0
 
 
-def rejection_rates(ladders: Sequence[Ladder]) -> Floats:
+def by_pair(ladders: Sequence[Ladder], field: str) -> Floats:
+    """The mean over rounds."""
     rounds = sum(ladder.rounds.count for ladder in ladders)
-    return np.sum([ladder.rungs["rejection"][:-1] for ladder in ladders], axis=0) / max(rounds, 1)
+    return np.sum([ladder.rungs[field][:-1] for ladder in ladders], axis=0) / max(rounds, 1)
 
 
 def log_normaliser_ratio(ladders: Sequence[Ladder]) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,10 +13,13 @@ from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.flip_swap import WithSwaps
+from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.kernels.bursts import BlindBursts, Bursts
+from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.model import Model, Report, Rows
 from dmcmc_cli.inference.modes.search import search_modes
 from dmcmc_cli.inference.modes.space import SiteSpace
-from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
+from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Assembly, Moves
 from dmcmc_cli.inference.neighborhoods import (
     Box,
     BoxObserver,
@@ -34,6 +38,10 @@ from dmcmc_cli.limits import require_memory
 
 MOST_OBSERVED = 100  # coordinates that get a row of the summary, where nothing else is observed
 PLAIN_CALL_COST = 3e4  # of a density that runs as plain Python
+# A mode that a probe leaves is not found, so a run must last a hundred times as long as one.
+SEARCHED_SWEEPS = 10_000
+BURSTS = 32  # at a time
+NEEDED_BURSTS, SPARE_BURSTS = 0.25, 4.0  # as shares
 _BLOCK_STATES = 2**16
 
 
@@ -88,7 +96,7 @@ class BoxModel(Model):
         """By `edits`. The kernel adds the trades of `flip_swap`."""
         raise NotImplementedError
 
-    def box_moves(self, costs: Costs, **fields: Any) -> Moves:
+    def box_moves(self, tuning: Tuning, costs: Costs, **fields: Any) -> Moves:
         """With all that follows from the neighborhood, and the uniform law as a reference."""
         kind, fan, n = self.neighborhood.kind, self.edits.fan, len(self.low)
         count = max(1, self.edits.count_moves())
@@ -107,15 +115,35 @@ class BoxModel(Model):
         if fields.get("rugged") and kind != "swap":
             usual["sites"] = space = self.site_space()
             usual["search"] = partial(search_modes, space, self.variables)
-        usual["least_visits"] = RARE_MODE_VISITS if fields.get("rugged") else 0
-        return Moves(
+            usual["least_visits"] = min(SEARCHED_SWEEPS * n, RARE_MODE_VISITS)
+        elif fields.get("rugged"):
+            usual["least_visits"] = RARE_MODE_VISITS
+        moves = Moves(
             new_state=self.walk, costs=costs, n_sites=max(1, count // fan), **usual | fields
         )
+        return self.with_bursts(moves, NEEDED_BURSTS) if "bursts" in tuning else moves
+
+    def with_bursts(self, moves: Moves, share: float) -> Moves:
+        """The sampler gets `share` times as long as they do."""
+
+        def compose(chain: Assembly) -> Kernel:
+            return InTurn(moves.compose(chain), Every.of(chain.stride, self.bursts(BURSTS)))
+
+        cost = BURSTS * 3 * (moves.costs.ratio + moves.costs.apply)
+        costs = moves.costs._replace(auxiliary=cost, auxiliary_share=share)
+        methods = moves.methods[:1] if share == NEEDED_BURSTS else moves.methods
+        return replace(moves, compose=compose, costs=costs, methods=methods)
+
+    def bursts(self, tries: int) -> Bursts:
+        graph = self.site_space().graph
+        return Bursts.of(tries, self.edits.fan, graph() if graph else Graph.none())
 
     def site_space(self) -> SiteSpace:
         is_ordered = self.neighborhood.kind == "step" and self.sizes.max() > 2
         radius = self.neighborhood.radius * is_ordered
-        return SiteSpace(self.box, int(radius), least_possible=self.readings.least_possible)
+        return SiteSpace(
+            self.box, int(radius), self.bursts, least_possible=self.readings.least_possible
+        )
 
     def observer(self, state: Any) -> Observer:
         return BoxObserver()
@@ -199,8 +227,11 @@ class DensityModel(BoxModel):
     def walk(self, x: Array) -> Walk:
         return DensityWalk(*discrete_only(x), self.edits, self.density)
 
+    def bursts(self, tries: int) -> Bursts:
+        return BlindBursts.of(tries, self.edits.fan, Graph.none())
+
     def moves(self, tuning: Tuning) -> Moves:
-        return self.box_moves(density_costs(self), rugged=True)
+        return self.box_moves(tuning, density_costs(self), rugged=True)
 
 
 def density_costs(model: BoxModel) -> Costs:

@@ -79,7 +79,7 @@ class Gaussian(BoxModel):
         d, changed = len(self.mean), self.edits.fan * self.graph.largest_neighbourhood()
         degree = len(self.couplings) / d
         costs = Costs(4, 4 + degree, 8 * changed, d * (2 + degree), features=d, observe=2 * d)
-        return self.box_moves(costs, most_changed=changed)
+        return self.box_moves(tuning, costs, most_changed=changed)
 
     def log_targets(self, xs: Array) -> Floats:
         offsets, (i, j) = xs - self.mean, self.edges

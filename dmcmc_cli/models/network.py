@@ -161,7 +161,7 @@ class MarkovNetwork(BoxModel):
         ratio, near = 4 + 1.5 * uses / n, fan * (1 + len(self.graph.others) / n)
         costs = Costs(ratio, 2 * ratio, near * (ratio + 20), 2 * uses, features=n)
         changed = fan * self.graph.largest_neighbourhood()
-        return self.box_moves(costs, most_changed=changed, rugged=True)
+        return self.box_moves(tuning, costs, most_changed=changed, rugged=True)
 
     def site_space(self) -> SiteSpace:
         return super().site_space()._replace(graph=lambda: self.graph)

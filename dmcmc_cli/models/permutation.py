@@ -89,7 +89,7 @@ class Permutation(BoxModel):
     def moves(self, tuning: Tuning) -> Moves:
         n = len(self.weights)
         costs = Costs(ratio=10, apply=10, changed=60 * n, restore=3 * n, features=4 * n)
-        return self.box_moves(costs, most_changed=2 * n, rugged=True)
+        return self.box_moves(tuning, costs, most_changed=2 * n, rugged=True)
 
     def log_targets(self, xs: Array) -> Floats:
         return self.weights[np.arange(len(self.weights)), xs].sum(axis=1)

@@ -25,6 +25,7 @@ class Recipe(NamedTuple):
     betas: Floats = np.zeros(0)  # of the sweeps that come first
     held: Ints = np.zeros(0, int)  # sites that cannot change during those
     reach: float = 1.0  # of their jumps, among ordered values
+    log_law: Floats = np.zeros(0)  # by which they are tilted, as in `Sites.sweep`
     is_typical: bool = False  # whether it starts as a chain would that knew of no mode
 
 
@@ -36,6 +37,7 @@ class Course(Struct):
     betas: Floats
     free: Ints
     reach: float
+    log_law: Floats
     gap: int  # sweeps between readings of the conditionals
     readings: int  # in each half. As many come before, to settle.
     halves: Floats
@@ -69,8 +71,8 @@ def settle(walk: ValueWalk, sites: Sites, sweep: Kernel, course: Course, rng: Va
     if walk.log_target() == -math.inf:
         _approach(walk, course, rng)
     for beta in course.betas:
-        if sites.radius or len(course.free) < len(walk.x):
-            sites.sweep(walk, course.free, beta, course.betas[:0], course.reach, rng)
+        if sites.radius or len(course.log_law) or len(course.free) < len(walk.x):
+            sites.sweep(walk, course.free, beta, course.log_law, course.reach, rng)
         else:
             _sweep(walk, sweep, beta, 1, rng)
     for reading in range(-course.readings, 2 * course.readings):
@@ -130,6 +132,7 @@ class Prober:
             betas=np.array(recipe.betas, float),
             free=np.delete(np.arange(n), recipe.held),
             reach=float(recipe.reach),
+            log_law=recipe.log_law,
             gap=self.gap,
             readings=readings,
             halves=np.zeros((3, self.n_values * (readings > 0))),

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.compiled.random import Stream
 from dmcmc_cli.errors import listing
 from dmcmc_cli.inference.findings import Findings, Request
@@ -19,7 +20,6 @@ from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.kernels.kernel import Kernel, in_turn
 from dmcmc_cli.inference.kernels.sampler import Repeated
 from dmcmc_cli.inference.kernels.scan import Scan
-from dmcmc_cli.inference.kernels.tunnel import Tunnel
 from dmcmc_cli.inference.modes import parts
 from dmcmc_cli.inference.modes.annealing import (
     Annealing,
@@ -49,6 +49,7 @@ THOROUGH = Effort(length=3, values=1e5, least_probes=12, most_probes=48, most_ro
 FIRST_SWEEPS, GAP, READINGS = 30, 3, 6
 QUICK_PARTICLES = 4
 MOST_STARTS = 16
+BURST_TRIES, LEAST_CROSSINGS = 10_000, 5
 SAME_PATTERN = 0.25
 MOST_UNKNOWN_SITES = 512  # of a model with no graph, among which every pair's tie is measured
 MOST_WALLED_STATES = 2**14
@@ -64,7 +65,9 @@ def search_modes(
     findings = Findings(
         starts=starts,
         sentence=f"Searched for modes from {search.count} starts, and found {_counted(atlas)}.",
+        n_modes=len(starts) - len(search.typical) * (not request.is_thorough),
         least_log_evidence=search.least_log_evidence(),
+        tuning={"bursts": np.array(True)} if search.do_bursts_help() else {},
         doubt=doubt,
         is_complete=search.is_complete,
     )
@@ -73,6 +76,12 @@ def search_modes(
         findings.starts = search.starts_for_chains()
         findings.were_trapped = not all(map(atlas.has, search.typical))
     return findings
+
+
+@entry_point
+def _run_once(walk: Any, kernel: Kernel, rng: Stream) -> None:
+    walk.restore()
+    kernel.step(walk, rng)
 
 
 def _counted(atlas: Atlas) -> str:
@@ -107,8 +116,9 @@ class Search:
         walk = moves.new_state(self.request.states[0].copy())
         own = moves.own_samplers.get("scan", lambda usual: usual)
         scan = Repeated.of(own(Scan.along(len(walk.x), walk.n_moves())), len(walk.x))
-        tunnel = [Tunnel.of(len(walk.x) // 4 + 1)] if space.has_walls else []
-        return walk, Sites.of(space.box, space.radius), in_turn(scan, *tunnel)
+        needs_bursts = space.has_walls or "bursts" in self.request.tuning
+        bursts = [space.bursts(len(walk.x) // 4 + 1)] if needs_bursts else []
+        return walk, Sites.of(space.box, space.radius), in_turn(scan, *bursts)
 
     def run(self) -> Generator[None]:
         starts, states = self.starts, self.request.states
@@ -122,7 +132,12 @@ class Search:
         self.typical = [probe for probe in probes if probe.is_typical]
         self._begin_atlas(probes)
         for _ in range(self.effort.most_rounds - 1):
-            recipes = list(islice(starts.guided(self.atlas, self.ends), self.round_size))
+            recipes = list(
+                islice(
+                    starts.guided(self.atlas, [*self.typical, *probes][0], self.ends),
+                    self.round_size,
+                )
+            )
             if not self.atlas.add((yield from self._probe(recipes))):
                 self.is_complete = not self.atlas.is_crowded
                 break
@@ -216,6 +231,15 @@ class Search:
         states = [atlas.state(rank) for rank in ranks[:MOST_STARTS]]
         states = [x for x in states if self.prober.log_target(x) > -math.inf] or [atlas.base.x]
         return states if self.request.is_thorough else states + [probe.x for probe in self.typical]
+
+    def do_bursts_help(self) -> bool:
+        """Whether they often get through walls, from the best mode."""
+        if self.atlas.depth == 1 and not self.space.has_walls:
+            return False
+        walk, bursts = self._new_tools()[0], self.space.bursts(BURST_TRIES)
+        walk.x[:] = self.starts_for_chains()[0]
+        _run_once(walk, bursts, Stream.seeded(np.random.SeedSequence(0)))
+        return bursts.crossings.count >= LEAST_CROSSINGS
 
     def _ranks_unlike_in_pattern(self) -> list[int]:
         """Of modes that differ in more than the names of their colours, which readings shuffle."""

@@ -1,7 +1,7 @@
 """What a model whose sites can each take any of their values tells the search."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.neighborhoods import Box
@@ -12,6 +12,7 @@ class SiteSpace(NamedTuple):
 
     box: Box
     radius: int  # of the chain's steps, where values are ordered; and 0 where they are not
+    bursts: Callable[[int], Any]  # a kernel that tries so many
     graph: Callable[[], Graph] | None = None  # of the sites that affect each other, where known
     n_colours: int = 0  # where the target is the same under any permutation of them
     least_possible: float = float("-inf")  # as in `Readings`

@@ -8,11 +8,11 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas
-from dmcmc_cli.inference.modes.probes import Recipe
+from dmcmc_cli.inference.modes.probes import LEAST_CHANCE, Probe, Recipe
 from dmcmc_cli.inference.modes.space import SiteSpace
 
 DIAGONAL_POINTS = 1024
-HOTTEST, COLDEST = 1e-3, 8.0  # values of β
+HOTTEST, COLDEST, GREEDY = 1e-3, 8.0, 1e6  # values of β
 HELD_SHARE = 4  # of the first sweeps, one in so many are needed where a site is held
 
 
@@ -51,7 +51,7 @@ class Starts:
         betas = np.geomspace(first, last, self.sweeps)
         return Recipe(x, betas, reach=reach, is_typical=is_typical)
 
-    def guided(self, atlas: Atlas, others: Sequence[Array]) -> Iterator[Recipe]:
+    def guided(self, atlas: Atlas, typical: Probe, others: Sequence[Array]) -> Iterator[Recipe]:
         """From the modes that are known, in turn with more from nowhere."""
         unguided = self.unguided()
         for turn, rank in enumerate(cycle(range(min(atlas.depth, 8)))):
@@ -59,6 +59,8 @@ class Starts:
             yield self._forced(x, atlas)
             yield self._spliced(x, others[int(self.rng.integers(len(others)))])
             yield next(unguided)
+            if not self.space.radius:
+                yield self._underrated(atlas.law(rank) if turn % 2 else typical.law)
             if self.space.n_colours and turn % 2 == 0:
                 yield Recipe(self.rng.permutation(self.space.n_colours)[x])
 
@@ -77,6 +79,14 @@ class Starts:
         x[sites], self.is_tried[sites] = places - self.space.box.offsets[sites], True
         betas = np.ones(math.ceil(self.sweeps / (1 if self.space.radius else HELD_SHARE)))
         return Recipe(x, betas, sites, self.sizes.max())
+
+    def _underrated(self, law: Floats) -> Recipe:
+        """Climb the ratio of the target to a mode's law. That takes away the mode's own pull, and
+        leaves any other's, however faint. Where none is felt, wander where the law is least."""
+        repulsion = 1 + self.rng.uniform(1, 4) / GREEDY
+        log_law = repulsion * np.log(np.maximum(law, LEAST_CHANCE, dtype=float))
+        start = self.low + self.rng.integers(self.sizes)
+        return Recipe(start, np.full(2 * self.sweeps, GREEDY), log_law=log_law)
 
     def _spliced(self, x: Array, other: Array) -> Recipe:
         """A ball of another state, about a site where the two differ."""

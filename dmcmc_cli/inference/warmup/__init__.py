@@ -20,6 +20,7 @@ MOST_SCOUTED_SITES = 4096
 FIRST_STEPS, FIRST_SWEEPS, FIRST_READINGS, FIRST_EXCHANGES = 256, 4, 64, 32
 # After this many, epochs double even to try a tuning, so that noise cannot keep warm-up going.
 MOST_SHORT_EPOCHS = 8
+MOST_SEARCHES = 3
 
 
 def first_plan(job: Job, tuning: Tuning) -> Plan:
@@ -64,6 +65,12 @@ def stages(job: Job, plan: Plan) -> list[Stage]:
     count = None if asked.tempering == "auto" else asked.tempering
     listed += [tune_clock, *(TuneLadder(name, count) for name in plan.ladders), *moves.stages]
     return [*listed, *(moves.searching_stages if _may_search(job) else ())]
+
+
+def second_thoughts(job: Job, plan: Plan, steps: float) -> Plan | None:
+    """A plan to warm up again by, if sampling is too slow at so many steps an effective sample."""
+    starters = [stage for stage in stages(job, plan) if isinstance(stage, StartTempering)]
+    return starters[0].if_slow(plan, steps) if starters and plan.searches < MOST_SEARCHES else None
 
 
 def review(job: Job, plan: Plan, epoch: Epoch) -> tuple[Plan, int]:

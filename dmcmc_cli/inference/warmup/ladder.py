@@ -14,14 +14,17 @@ from dmcmc_cli.inference.warmup.methods import with_method
 # Chains that are still apart after an epoch of this many sweeps are in different modes, provided
 # that each has mixed where it is, to this ESS. Otherwise they may only be slow to diffuse.
 PATIENCE, MIXED_ESS = 2000, 100
+# Where a search has found few modes, a ladder will be short. In a small model it then pays sooner.
+FEW_MODES, LEAST_PATIENCE = 8, 200
 # On a rugged target they may never mix even there, as in a glass.
 LONGEST_PATIENCE = 2**16
 
-FIRST_RUNGS, LEAST_RUNGS, MOST_RUNGS = 16, 4, 128
+FIRST_RUNGS, LEAST_RUNGS, MOST_RUNGS = 16, 3, 128
 REJECTION = 0.4  # of swaps, at which a replica makes the most round trips for the work
 # A ladder is even if no pair's rejection is above a multiple of the mean, plus a margin for noise.
 EVEN_RATIO, EVEN_MARGIN = 1.25, 0.05
 ENOUGH_RUNGS = 1 / 1.2  # as a share of those that it should have
+SATURATION = 12
 MOST_SPACINGS = 8  # A jump in the path, as where draws are impossible, can never be evened out.
 ANCHOR_RANGE = 50  # nats from its anchor, within which a stepping stone cannot overflow
 
@@ -46,19 +49,40 @@ class StartTempering:
 
     def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
         sweeps = epoch.steps / self.moves.n_sites
-        if plan.tempered or not epoch.apart or sweeps < PATIENCE or plan.is_on_trial:
+        if plan.tempered or not epoch.apart or sweeps < self._patience(plan) or plan.is_on_trial:
             return plan
         is_glassy = self.moves.rugged and sweeps >= LONGEST_PATIENCE
         if not is_glassy and epoch.ess_within() < MIXED_ESS:
             return plan
-        plan = replace(plan, chains=self.chains, epochs=0, steps_apart=0.0, next_steps=0)
+        return self.begin(plan, f"the chains stayed apart for {sweeps:,.0f} sweeps")
+
+    def _patience(self, plan: Plan) -> float:
+        if self.moves.sites and plan.n_modes <= FEW_MODES:
+            return min(max(LEAST_PATIENCE, self.moves.n_sites), PATIENCE)
+        return PATIENCE
+
+    def if_slow(self, plan: Plan, steps: float) -> Plan | None:
+        """For chains that are sampling, and take so many steps for an effective sample."""
+        sweeps = steps / self.moves.n_sites
+        if (
+            plan.tempered
+            or not self.moves.sites
+            or sweeps < max(self._patience(plan), self.moves.n_sites)
+        ):
+            return None
+        return self.begin(plan, f"an effective sample was taking {sweeps:,.0f} sweeps")
+
+    def begin(self, plan: Plan, reason: str) -> Plan:
+        plan = replace(
+            plan, chains=self.chains, epochs=0, steps_apart=0.0, next_steps=0, sources=()
+        )
         if self.method != plan.method:
             plan = with_method(plan, self.method, self.moves).saying(
                 "method", f"Went back to {self.method}, which suits hot chains."
             )
         plan = plan.asking(Outlook.AFRESH).saying(
             "tempering",
-            f"Turned on tempering, as the chains stayed apart for {sweeps:,.0f} sweeps.",
+            f"Turned on tempering, as {reason}.",
         )
         if self.moves.search:
             return replace(plan, search=Depth.THOROUGH)
@@ -73,12 +97,17 @@ class TuneLadder:
     count: int | None  # of rungs, if the user gave one
 
     def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
-        rejection, highest = epoch.ladders[self.name]
+        rejection, gaps, highest = epoch.ladders[self.name]
         old, anchors = (np.array(plan.ladders[self.name][key]) for key in ("betas", "anchors"))
-        barrier = np.append(0.0, np.cumsum(rejection + 1e-6))
+        # Where every swap fails, the rate no longer tells how far apart the rungs are.
+        distances = rejection + rejection**SATURATION * np.log1p(-np.diff(old) * gaps)
+        barrier = np.append(0.0, np.cumsum(distances + 1e-6))
         wanted = int(np.clip(np.ceil(barrier[-1] / REJECTION) + 1, LEAST_RUNGS, MOST_RUNGS))
         heights = np.linspace(0.0, barrier[-1], self.count or wanted)
-        betas = np.append(np.interp(heights[:-1], barrier, old), old[-1])
+        # A steep penalty is felt on a log scale of β, from where it comes to about a nat.
+        floor = 1 / max(gaps[-1], 1.0)
+        inside = np.exp(np.interp(heights[1:-1], barrier, np.log(old + floor))) - floor
+        betas = np.concatenate([old[:1], inside, old[-1:]])
 
         def at_new_betas(values: Floats) -> Floats:
             return np.interp(-betas, -old[: len(values)], values)

@@ -49,6 +49,7 @@ def with_findings(plan: Plan, moves: Moves, findings: Findings) -> Plan:
         search=Depth.NONE,
         searches=plan.searches + 1,
         least_log_evidence=max(plan.least_log_evidence, findings.least_log_evidence),
+        n_modes=findings.n_modes,
         doubt=findings.doubt,
     ).saying("search", findings.sentence)
     if not is_thorough or plan.doubt:
@@ -57,7 +58,7 @@ def with_findings(plan: Plan, moves: Moves, findings: Findings) -> Plan:
     is_one_mode = reference is None or reference["counts"].max() == 1
     if is_one_mode and findings.were_trapped and plan.searches <= 2:  # The next time, it tempers.
         return plan.saying("tempering", "Moved chains out of modes that have no weight.")
-    if is_one_mode or not findings.is_complete:
+    if not findings.is_complete:
         plan = with_ladder(plan, moves, FIRST_RUNGS)
     if reference is not None:
         plan = with_ladder(replace(plan, reference=reference), moves, FIRST_FITTED_RUNGS, FITTED)

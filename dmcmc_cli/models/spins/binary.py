@@ -20,7 +20,7 @@ from dmcmc_cli.inference.factors import Factors, Solution, moments, singles_then
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.model import Report
 from dmcmc_cli.inference.modes.space import SiteSpace
-from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Moves
+from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
@@ -38,7 +38,6 @@ from dmcmc_cli.models.spins.thermodynamics import MAGNETIC, Symmetry, responses,
 from dmcmc_cli.models.spins.walk import GraphWalk, SpinObserver, SpinSums, SpinWalk
 
 METHODS = ("scan", "rejection_free", "cluster")
-LEAST_VISITS = 5 * RARE_MODE_VISITS // 2  # A single spin is seldom moved by a visit.
 
 
 class TwoValued(BoxModel):
@@ -150,10 +149,10 @@ class TwoValued(BoxModel):
         costs = Costs(2, apply, changed, n * (2 + apply), 0.3 * n, cluster=4 + 2 * degree + apply)
         is_coupled = bool(degree)
         return self.box_moves(
+            tuning,
             costs,
             most_changed=graph.largest_neighbourhood(),
             rugged=is_coupled,
-            least_visits=LEAST_VISITS * is_coupled,
             methods=METHODS if is_coupled else METHODS[:2],
         )
 
@@ -219,10 +218,10 @@ class Ising(TwoValued):
             stretch=30,
         )
         return self.box_moves(
+            tuning,
             costs,
             most_changed=degree + 1,
             rugged=True,
-            least_visits=LEAST_VISITS,
             methods=METHODS,
             own_samplers={"scan": partial(LatticeScan.in_place_of, width=lattice.width)},
         )

@@ -149,7 +149,9 @@ class Potts(BoxModel):
         changed = fan * (degree + 1) * (ratio + 15)
         costs = Costs(ratio, ratio, changed, n * ratio, 2 * n, observe=self.q, cluster=ratio)
         most_changed = fan * self.graph.largest_neighbourhood()
-        return self.box_moves(costs, most_changed=most_changed, rugged=True, methods=METHODS)
+        return self.box_moves(
+            tuning, costs, most_changed=most_changed, rugged=True, methods=METHODS
+        )
 
     def site_space(self) -> SiteSpace:
         return super().site_space()._replace(graph=lambda: self.graph, n_colours=self.q)

@@ -13,10 +13,10 @@ import numpy as np
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError, ModelError
 from dmcmc_cli.inference.backend import COMPILED
-from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
-from dmcmc_cli.inference.kernels.tunnel import Tunnel
+from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.kernels.bursts import BlindBursts, Bursts
 from dmcmc_cli.inference.modes.space import SiteSpace
-from dmcmc_cli.inference.moves import Assembly, Moves
+from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.neighborhoods import NO_MOVE, DensityWalk
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
@@ -24,6 +24,7 @@ from dmcmc_cli.inference.state import discrete_only
 from dmcmc_cli.models.box import (
     MOST_OBSERVED,
     PLAIN_CALL_COST,
+    SPARE_BURSTS,
     BoxModel,
     arrangements,
     density_costs,
@@ -36,7 +37,6 @@ from dmcmc_cli.models.user.state_graph import observed
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
 MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compiling would take.
-TUNNELS = 16  # tries at a time
 TRIALS = 64  # states of each of two kinds, at which compiled code must agree with Python
 
 
@@ -79,19 +79,19 @@ class CompiledPython(BoxModel):
     def moves(self, tuning: Tuning) -> Moves:
         """The same whether or not the user's code compiled, so that the draws are too."""
         costs = density_costs(self)
-        costs = costs._replace(auxiliary=TUNNELS * costs.ratio)
         moves = self.box_moves(
+            tuning,
             costs._replace(observe=300.0 + costs.ratio) if self.code.observer_address else costs,
             backend=COMPILED._replace(holds_gil=self.code.calls_python),
             rugged=True,
-            least_visits=0,  # The user's code may take any time at all.
             log_reference_mass=None,  # Some states may be impossible.
         )
+        if self.neighborhood.kind == "swap":  # There is no search.
+            moves = replace(moves, least_visits=0)  # The user's code may take any time at all.
+        return moves if "bursts" in tuning else self.with_bursts(moves, SPARE_BURSTS)
 
-        def compose(chain: Assembly) -> Kernel:
-            return InTurn(moves.compose(chain), Every.of(chain.stride, Tunnel.of(TUNNELS)))
-
-        return replace(moves, compose=compose)
+    def bursts(self, tries: int) -> Bursts:
+        return BlindBursts.of(tries, self.edits.fan, Graph.none())
 
     def site_space(self) -> SiteSpace:
         return super().site_space()._replace(has_walls=True)
