@@ -51,8 +51,13 @@ def humps(rng, folder, large):
 
 
 def mixture_of_bits(rng, folder, large):
+    """Two modes of any widths, or several of like width. A narrow one among several that are broad
+    can be a needle in a haystack, which is not promised."""
     count, n = rng.integers(2, 7), rng.integers(25, 90) if large else rng.integers(6, 13)
-    odds = rng.choice([-1, 1], (count, n)) * rng.uniform(0.5, 4, (count, 1))
+    sharpness = (
+        rng.uniform(0.5, 4, 2) if count < 4 else rng.uniform(0.8, 1.2, count) * rng.uniform(1, 3)
+    )
+    odds = rng.choice([-1, 1], (len(sharpness), n)) * sharpness[:, None]
     return mixture(rng, folder, "flip", np.stack([0 * odds, odds], axis=2))
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dmcmc_cli.commands.context import Context, Status
+from dmcmc_cli.commands.context import Context, Interrupted, Status
 from dmcmc_cli.commands.ledger import Ledger
 from dmcmc_cli.config import Config
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.inference.variational.inference import infer
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import reporting_to
+from dmcmc_cli.inference.variational.progress import Watch, watched_by
 from dmcmc_cli.inference.variational.tables import tables
 from dmcmc_cli.models.build import build_posterior
 from dmcmc_cli.timing import Stopwatch
@@ -20,12 +20,14 @@ def run_vi(config: Config, context: Context, posterior: Posterior | None = None)
     posterior = posterior or build_posterior(settings.target)
     ledger.introduce(posterior)
     rng, watch = np.random.default_rng(settings.seed), Stopwatch()
-    with reporting_to(lambda *news: context.show(Status(*news))):
+    seconds = settings.run.seconds or settings.run.max_seconds
+    limits = Watch(lambda *news: context.show(Status(*news)), seconds, context.stop.is_set)
+    with context.deferring_interrupts(), watched_by(limits):
         found = infer(posterior, settings.vi, rng)
         seconds, sample = watch.total, found.sample
         made = tables(posterior, found, rng) | posterior.tables()
     with ledger.open():
-        return ledger.finish(
+        result = ledger.finish(
             made,
             seconds,
             main_table="coefficients",
@@ -43,4 +45,8 @@ def run_vi(config: Config, context: Context, posterior: Posterior | None = None)
             importance_ess=sample.ess,
             annealing_stages=sample.proposal.stages,
             seconds={"fit": found.fit_seconds},
+            status="interrupted" if context.stop.is_set() else "complete",
         )
+    if context.stop.is_set():
+        raise Interrupted(result)
+    return result

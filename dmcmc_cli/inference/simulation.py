@@ -228,10 +228,10 @@ class Simulation:
             verdict = self.verdict(moments, ensemble.estimates(moments))
         if verdict.converged or verdict.hopeless:
             return True
-        all_steps, ess = ensemble.steps * len(ensemble.chains), moments.least_ess
-        if verdict.factor > MOST_GROWTH and (
-            plan := warmup.second_thoughts(self.job, ensemble.plan, all_steps / ess)
-        ):
+        run, needed = self.job.run, ensemble.steps * len(ensemble.chains) * verdict.factor
+        each = needed / max(run.ess, 0.25 / run.mcse**2)
+        is_far = verdict.factor > MOST_GROWTH and not self.progress.cut_short
+        if is_far and (plan := warmup.second_thoughts(self.job, ensemble.plan, each)):
             self.progress.warmup_steps += ensemble.steps
             self._warm_up_again(plan, warmup.first_steps(self.job, plan))
             return False

@@ -121,7 +121,9 @@ class BoxModel(Model):
         moves = Moves(
             new_state=self.walk, costs=costs, n_sites=max(1, count // fan), **usual | fields
         )
-        return self.with_bursts(moves, NEEDED_BURSTS) if "bursts" in tuning else moves
+        if "bursts" not in tuning:
+            return moves
+        return self.with_bursts(moves, NEEDED_BURSTS if tuning["bursts"] else SPARE_BURSTS)
 
     def with_bursts(self, moves: Moves, share: float) -> Moves:
         """The sampler gets `share` times as long as they do."""

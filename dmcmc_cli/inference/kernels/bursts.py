@@ -21,21 +21,22 @@ LONGEST = 4
 WALL = 8.0  # nats down, at which a move on its own is all but never made
 
 
-class Crossings(Record):
-    count: int = 0  # of bursts that were accepted, though their first move led into a wall
+class Counts(Record):
+    crossings: int = 0  # bursts that were accepted, though their first move led into a wall
+    easy_starts: float = 0.0  # first moves that would have been accepted on their own
 
 
 class Bursts(Kernel):
     tries: int
     fan: int  # moves of a site
     graph: Graph  # with no rows if any site may follow any other
-    crossings: Crossings
+    counts: Counts
     path: Ints  # scratch: the moves made
     way_back: Ints
 
     @classmethod
     def of(cls, tries: int, fan: int, graph: Graph) -> Self:
-        return cls(tries, fan, graph, Crossings(), *np.zeros((2, LONGEST), np.int64))
+        return cls(tries, fan, graph, Counts(), *np.zeros((2, LONGEST), np.int64))
 
     def is_reversible(self) -> bool:
         return True
@@ -49,14 +50,15 @@ class Bursts(Kernel):
 
     def burst(self, walk: Any, rng: Variates) -> bool:
         before, length, made = walk.log_target(), self.lay_path(walk, rng), 0
-        is_walled = length > 0 and self.is_walled(walk)
+        first = walk.log_ratio(self.path[0])
+        self.counts.easy_starts += math.exp(min(first, 0.0))
         while made < length:
             self.way_back[made] = self.make(walk, self.path[made])
             if self.way_back[made] == NO_MOVE:
                 break
             made += 1
         if 0 < made == length and rng.accepts(walk.now.beta * (self.arrive(walk) - before)):
-            self.crossings.count += is_walled
+            self.counts.crossings += first < -WALL
             return True
         for step in range(made - 1, -1, -1):
             self.make(walk, self.way_back[step])
@@ -77,9 +79,6 @@ class Bursts(Kernel):
             elif graph.degree(site) > 0:
                 site = signed(graph.others[graph.starts[site] + rng.below(graph.degree(site))])
         return length
-
-    def is_walled(self, walk: Any) -> bool:
-        return walk.log_ratio(self.path[0]) < -WALL
 
     def make(self, walk: Any, move: int) -> int:
         return walk.apply(move) if walk.log_ratio(move) > -math.inf else NO_MOVE

@@ -16,6 +16,8 @@ from dmcmc_cli.compiled.vector import copy, fill
 from dmcmc_cli.inference.modes.sites import Sites
 from dmcmc_cli.inference.neighborhoods import Box
 
+STEEP = 300.0  # nats
+
 
 class Annealing(Struct):
     base: Array  # the state of the sites that stay still
@@ -44,9 +46,13 @@ class Curve(NamedTuple):
         return float(finite.var()) if len(finite) else 0.0
 
 
-def schedule(stages: int) -> Floats:
-    """Close at both ends, where the law or the target lets go of what it had ruled out."""
-    return np.sin(np.linspace(0, np.pi / 2, stages + 1)) ** 2
+def schedule(stages: int, shortfall: float = 0.0) -> Floats:
+    """Close at both ends, where the law or the target lets go of what it had ruled out. Draws that
+    fall far short of their mode, as under a steep penalty, need as many again on a log scale."""
+    betas = np.sin(np.linspace(0, np.pi / 2, stages + 1)) ** 2
+    if shortfall < STEEP:
+        return betas
+    return np.union1d(betas, np.geomspace(0.1 / shortfall, 1, stages, endpoint=False))
 
 
 def distribution_functions(laws: Floats, box: Box) -> Floats:

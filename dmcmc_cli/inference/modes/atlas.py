@@ -21,6 +21,7 @@ class Mode:
     # On the log of its weight, with the other parts as they are in the base state:
     least: float
     most: float
+    shortfall: float  # of a typical draw from its law, below the mode
 
 
 @dataclass(eq=False)
@@ -52,11 +53,16 @@ class Atlas:
         (a, b), (c, d) = one.halves, other.halves
         log_a, log_b, log_c, log_d = (np.log(np.maximum(h, LEAST_CHANCE)) for h in (a, b, c, d))
         divergence = ((a - c) * (log_b - log_d) + (b - d) * (log_a - log_c)) / 2
-        noise = np.bincount(self.owners, (a - b) * (log_a - log_b) + (c - d) * (log_c - log_d)) / 2
-        # A site that changed its mind between the halves says nothing of the rest.
-        noise = np.sqrt(np.bincount(self.labels, np.minimum(noise, 1.0) ** 2))
-        by_part = np.bincount(self.labels, np.bincount(self.owners, divergence))
-        return by_part > SAME_MODE + NOISE_SDS * noise
+        drifts = (a - b) * (log_a - log_b), (c - d) * (log_c - log_d)
+        first, second = (np.bincount(self.owners, drift) for drift in drifts)
+        # A probe that changed modes halfway is like neither, however near it comes to each.
+        by_part = self._by_part(np.bincount(self.owners, divergence))
+        by_part += np.abs(self._by_part(first - second)) / 2
+        noise = np.minimum(*(self._by_part(np.minimum(e, 1.0) ** 2) for e in (first, second)))
+        return by_part > SAME_MODE + NOISE_SDS * np.sqrt(noise)
+
+    def _by_part(self, by_site: Floats) -> Floats:
+        return np.bincount(self.labels, by_site)
 
     def add(self, probes: Sequence[Probe]) -> int:
         """Return how many modes are new, and may matter."""
@@ -89,6 +95,12 @@ class Atlas:
     @property
     def depth(self) -> int:
         return max((len(part.modes) for part in self.parts.values()), default=1)
+
+    def widest_modes(self) -> list[Mode]:
+        """Those of the part with the most sites."""
+        if not self.parts:
+            return [Mode(self.base, 0.0, 0.0, 0.0)]
+        return max(self.parts.values(), key=lambda part: len(part.sites)).modes
 
     def state(self, rank: int) -> Array:
         """With each part in its mode of that rank, counting round again if it has fewer."""

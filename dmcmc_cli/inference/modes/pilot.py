@@ -13,9 +13,9 @@ from dmcmc_cli.inference.modes.reference import log_mixing_weights
 
 PARTICLES, FIRST_STAGES, MOST_STAGES, GROWTH = 12, 32, 512, 4
 GOOD_SPREAD = 1.0  # at which a mode's weight is known to about a third
-GRID = schedule(64)
+GRID = schedule(64, 1e7)
 
-Annealer = Callable[[Floats, Ints, int, int, int], Curve]
+Annealer = Callable[[Floats, Ints, Floats, int, int], Curve]
 
 
 def fit_reference(
@@ -53,7 +53,7 @@ def _weighed(
     rough, stages = part.modes, FIRST_STAGES
     while rough and stages <= MOST_STAGES:
         tasks = [
-            (m.probe.law, part.sites, stages, PARTICLES, 1000 * seed + i)
+            (m.probe.law, part.sites, schedule(stages, m.shortfall), PARTICLES, 1000 * seed + i)
             for i, m in enumerate(rough)
         ]
         for mode, curve in zip(rough, map(lambda task: anneal(*task), tasks)):

@@ -12,6 +12,7 @@ from dmcmc_cli.compiled import Struct, entry_point, outline
 from dmcmc_cli.compiled.random import Stream, Variates
 from dmcmc_cli.compiled.vector import copy
 from dmcmc_cli.inference.kernels.kernel import Kernel
+from dmcmc_cli.inference.modes.residual import KnownModes
 from dmcmc_cli.inference.modes.sites import Sites
 from dmcmc_cli.inference.walk import ValueWalk
 
@@ -25,7 +26,7 @@ class Recipe(NamedTuple):
     betas: Floats = np.zeros(0)  # of the sweeps that come first
     held: Ints = np.zeros(0, int)  # sites that cannot change during those
     reach: float = 1.0  # of their jumps, among ordered values
-    log_law: Floats = np.zeros(0)  # by which they are tilted, as in `Sites.sweep`
+    known: KnownModes | None = None  # which they are to get away from
     is_typical: bool = False  # whether it starts as a chain would that knew of no mode
 
 
@@ -37,7 +38,7 @@ class Course(Struct):
     betas: Floats
     free: Ints
     reach: float
-    log_law: Floats
+    known: KnownModes
     gap: int  # sweeps between readings of the conditionals
     readings: int  # in each half. As many come before, to settle.
     halves: Floats
@@ -46,7 +47,7 @@ class Course(Struct):
 
 @dataclass(eq=False)
 class Probe:
-    x: Array  # where it ended
+    x: Array  # a state of its mode
     log_target: float
     halves: Floats  # a law from each half of its readings
     is_free: Array  # by site, whether it had a way to change
@@ -63,7 +64,8 @@ class Probe:
 
 @entry_point
 def settle(walk: ValueWalk, sites: Sites, sweep: Kernel, course: Course, rng: Variates) -> float:
-    """With no readings, it only finds the log target at the start."""
+    """It leaves a state of the mode in `course.start`, and returns its log target. With no
+    readings, that state is the start itself."""
     copy(walk.x, course.start)
     walk.restore()
     if course.readings == 0:
@@ -71,21 +73,23 @@ def settle(walk: ValueWalk, sites: Sites, sweep: Kernel, course: Course, rng: Va
     if walk.log_target() == -math.inf:
         _approach(walk, course, rng)
     for beta in course.betas:
-        if sites.radius or len(course.log_law) or len(course.free) < len(walk.x):
-            sites.sweep(walk, course.free, beta, course.log_law, course.reach, rng)
+        if len(course.known.scores):
+            course.known.climb(walk, sites, course.free, beta, rng)
+        elif sites.radius or len(course.free) < len(walk.x):
+            sites.sweep(walk, course.free, beta, course.betas[:0], course.reach, rng)
         else:
             _sweep(walk, sweep, beta, 1, rng)
+    log_target = 0.0
     for reading in range(-course.readings, 2 * course.readings):
         _sweep(walk, sweep, 1.0, course.gap, rng)
+        if reading == course.readings:  # If the halves agree, this state is surely of their mode.
+            log_target = walk.log_target()
+            copy(course.start, walk.x)
+            _sweep(walk, sweep, 1.0, course.gap, rng)
         if reading >= 0 or len(sites.conditional) > 2:  # Then sweeps alone are slow to settle.
             half = course.halves[(reading + course.readings) // course.readings]
             sites.heat_bath(walk, half, course.is_free, rng)
-            if reading >= 0:
-                for site in range(len(walk.x)):
-                    course.is_free[site] |= reading > 0 and walk.x[site] != course.start[site]
-                copy(course.start, walk.x)
-    _sweep(walk, sweep, 1.0, course.gap, rng)  # A law would flatter a state that it was fitted to.
-    return walk.log_target()
+    return log_target
 
 
 @outline
@@ -120,7 +124,7 @@ class Prober:
     def __post_init__(self) -> None:
         self.tools = self.new_tools()
         box = self.tools[1].box
-        self.n_values = int((box.high - box.low + 1).sum())
+        self.n_values, self.firsts = int((box.high - box.low + 1).sum()), box.offsets + box.low
         self.blank, self.rng = self._course(Recipe(self.possible), 0), _stream(0)
         self._settle = settle.compiled_for(*self.tools, self.blank, self.rng)
 
@@ -132,7 +136,7 @@ class Prober:
             betas=np.array(recipe.betas, float),
             free=np.delete(np.arange(n), recipe.held),
             reach=float(recipe.reach),
-            log_law=recipe.log_law,
+            known=recipe.known or KnownModes.of(np.zeros((0, 0)), [], 0.0),
             gap=self.gap,
             readings=readings,
             halves=np.zeros((3, self.n_values * (readings > 0))),
@@ -148,7 +152,8 @@ class Prober:
         tools, course = self.new_tools(), self._course(recipe, self.readings)
         log_target = self._settle(*tools, course, _stream(seed))
         halves = (course.halves[1:] / self.readings).astype(np.float32)
-        return Probe(tools[0].x, log_target, halves, course.is_free, recipe.is_typical)
+        is_free = course.is_free | (np.maximum.reduceat(halves.mean(axis=0), self.firsts) < 0.999)
+        return Probe(course.start, log_target, halves, is_free, recipe.is_typical)
 
 
 def _stream(seed: int) -> Stream:

@@ -42,14 +42,18 @@ class Effort(NamedTuple):
     least_probes: int  # in a round
     most_probes: int
     most_rounds: int
+    dry_rounds: int  # in a row, that end it
 
 
-QUICK = Effort(length=1, values=8e3, least_probes=4, most_probes=32, most_rounds=3)
-THOROUGH = Effort(length=3, values=1e5, least_probes=12, most_probes=48, most_rounds=8)
+QUICK = Effort(length=1, values=8e3, least_probes=4, most_probes=32, most_rounds=3, dry_rounds=1)
+THOROUGH = Effort(
+    length=3, values=1e5, least_probes=12, most_probes=48, most_rounds=8, dry_rounds=2
+)
 FIRST_SWEEPS, GAP, READINGS = 30, 3, 6
 QUICK_PARTICLES = 4
 MOST_STARTS = 16
 BURST_TRIES, LEAST_CROSSINGS = 10_000, 5
+NEEDED_SHARE = 0.2  # of crossings to easy single moves
 SAME_PATTERN = 0.25
 MOST_UNKNOWN_SITES = 512  # of a model with no graph, among which every pair's tie is measured
 MOST_WALLED_STATES = 2**14
@@ -67,7 +71,7 @@ def search_modes(
         sentence=f"Searched for modes from {search.count} starts, and found {_counted(atlas)}.",
         n_modes=len(starts) - len(search.typical) * (not request.is_thorough),
         least_log_evidence=search.least_log_evidence(),
-        tuning={"bursts": np.array(True)} if search.do_bursts_help() else {},
+        tuning=search.tuning_of_bursts(),
         doubt=doubt,
         is_complete=search.is_complete,
     )
@@ -131,15 +135,17 @@ class Search:
         probes = yield from self._probe(recipes)
         self.typical = [probe for probe in probes if probe.is_typical]
         self._begin_atlas(probes)
+        dry = 0
         for _ in range(self.effort.most_rounds - 1):
             recipes = list(
                 islice(
-                    starts.guided(self.atlas, [*self.typical, *probes][0], self.ends),
+                    starts.guided(self.atlas, self.ends),
                     self.round_size,
                 )
             )
-            if not self.atlas.add((yield from self._probe(recipes))):
-                self.is_complete = not self.atlas.is_crowded
+            dry = 0 if self.atlas.add((yield from self._probe(recipes))) else dry + 1
+            self.is_complete = dry > 0 and not self.atlas.is_crowded
+            if self.atlas.is_crowded or dry == self.effort.dry_rounds:
                 break
 
     def _probe(self, recipes: list[Recipe]) -> Generator[None, None, list[Probe]]:
@@ -201,14 +207,13 @@ class Search:
         chances = probe.law[self.space.box.offsets[sites] + x[sites]]
         log_target = self.prober.log_target(x)
         most = log_target - np.log(np.maximum(chances, LEAST_CHANCE, dtype=float)).sum()
-        curve = self.anneal(probe.law, sites, 1, QUICK_PARTICLES, self._seeds(1)[0])
-        return Mode(probe, max(curve.log_masses[-1], log_target), most)
+        curve = self.anneal(probe.law, sites, schedule(1), QUICK_PARTICLES, self._seeds(1)[0])
+        shortfall = np.nan_to_num(most - curve.log_weights[:, -1], posinf=0.0).max()
+        return Mode(probe, max(curve.log_masses[-1], log_target), most, shortfall)
 
-    def anneal(self, law: Floats, sites: Ints, stages: int, particles: int, seed: int) -> Curve:
+    def anneal(self, law: Floats, sites: Ints, betas: Floats, particles: int, seed: int) -> Curve:
         law, base = np.maximum(law, LEAST_CHANCE, dtype=float), self.atlas.base.x
-        curve = Curve(
-            schedule(stages), np.zeros((particles, stages + 1)), np.tile(base, (particles, 1))
-        )
+        curve = Curve(betas, np.zeros((particles, len(betas))), np.tile(base, (particles, 1)))
         cumulative = distribution_functions(law, self.space.box)
         task = Annealing(base, sites, np.log(law), cumulative, *curve)
         args = *self._new_tools()[:2], task, Stream.seeded(np.random.SeedSequence(seed))
@@ -218,7 +223,7 @@ class Search:
 
     def least_log_evidence(self) -> float:
         x = self.atlas.state(0)
-        curve = self.anneal(self.atlas.law(0), np.arange(len(x)), 1, QUICK_PARTICLES, 0)
+        curve = self.anneal(self.atlas.law(0), np.arange(len(x)), schedule(1), QUICK_PARTICLES, 0)
         return max(curve.log_masses[-1], self.prober.log_target(x))
 
     # What it comes to
@@ -232,14 +237,18 @@ class Search:
         states = [x for x in states if self.prober.log_target(x) > -math.inf] or [atlas.base.x]
         return states if self.request.is_thorough else states + [probe.x for probe in self.typical]
 
-    def do_bursts_help(self) -> bool:
-        """Whether they often get through walls, from the best mode."""
+    def tuning_of_bursts(self) -> dict[str, Array]:
+        """They join in if they get through walls from the best mode. The flag says whether they
+        are to lead, as single moves get little further."""
         if self.atlas.depth == 1 and not self.space.has_walls:
-            return False
+            return {}
         walk, bursts = self._new_tools()[0], self.space.bursts(BURST_TRIES)
         walk.x[:] = self.starts_for_chains()[0]
         _run_once(walk, bursts, Stream.seeded(np.random.SeedSequence(0)))
-        return bursts.crossings.count >= LEAST_CROSSINGS
+        walled, easy = bursts.counts.crossings, bursts.counts.easy_starts
+        return (
+            {"bursts": np.array(walled > NEEDED_SHARE * easy)} if walled >= LEAST_CROSSINGS else {}
+        )
 
     def _ranks_unlike_in_pattern(self) -> list[int]:
         """Of modes that differ in more than the names of their colours, which readings shuffle."""

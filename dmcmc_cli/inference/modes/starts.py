@@ -7,12 +7,15 @@ from itertools import cycle
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas
-from dmcmc_cli.inference.modes.probes import LEAST_CHANCE, Probe, Recipe
+from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas, Mode
+from dmcmc_cli.inference.modes.probes import Recipe
+from dmcmc_cli.inference.modes.residual import KnownModes
 from dmcmc_cli.inference.modes.space import SiteSpace
 
 DIAGONAL_POINTS = 1024
-HOTTEST, COLDEST, GREEDY = 1e-3, 8.0, 1e6  # values of β
+LOG_GREEDS = 0.5, 6
+HOTTEST, COLDEST = 1e-3, 8.0  # values of β
+LEADERS = 8  # modes, from which further probes set out
 HELD_SHARE = 4  # of the first sweeps, one in so many are needed where a site is held
 
 
@@ -51,25 +54,26 @@ class Starts:
         betas = np.geomspace(first, last, self.sweeps)
         return Recipe(x, betas, reach=reach, is_typical=is_typical)
 
-    def guided(self, atlas: Atlas, typical: Probe, others: Sequence[Array]) -> Iterator[Recipe]:
+    def guided(self, atlas: Atlas, others: Sequence[Array]) -> Iterator[Recipe]:
         """From the modes that are known, in turn with more from nowhere."""
-        unguided = self.unguided()
-        for turn, rank in enumerate(cycle(range(min(atlas.depth, 8)))):
+        unguided, laws = self.unguided(), [atlas.law(k) for k in range(min(atlas.depth, LEADERS))]
+        known = np.max(laws, axis=0)
+        for turn, rank in enumerate(cycle(range(len(laws)))):
             x = atlas.state(rank if turn % 2 else 0)
-            yield self._forced(x, atlas)
+            yield self._forced(x, atlas, known)
             yield self._spliced(x, others[int(self.rng.integers(len(others)))])
             yield next(unguided)
-            if not self.space.radius:
-                yield self._underrated(atlas.law(rank) if turn % 2 else typical.law)
+            # A sum of tables is seldom a mixture, but a user's code often is.
+            for _ in range(1 if self.space.graph or self.space.radius else 4):
+                yield self._underrated(atlas.widest_modes()[:LEADERS])
             if self.space.n_colours and turn % 2 == 0:
                 yield Recipe(self.rng.permutation(self.space.n_colours)[x])
 
-    def _forced(self, x: Array, atlas: Atlas) -> Recipe:
+    def _forced(self, x: Array, atlas: Atlas, known: Floats) -> Recipe:
         """In each part, hold one site at a value that the known modes rule out, while the rest
         adapt. The sites that most firmly refuse it, such as a disease among its symptoms, go first.
         """
-        best = np.max([atlas.law(rank) for rank in range(min(atlas.depth, 8))], axis=0)
-        firmness: Floats = -np.log(best + 1e-40) * self.rng.uniform(1, 1.2, len(best))
+        firmness: Floats = -np.log(known + 1e-40) * self.rng.uniform(1, 1.2, len(known))
         firmness[self.is_tried[atlas.owners] | (self.sizes[atlas.owners] == 1)] *= 1e-9
         parts = atlas.labels[atlas.owners]
         tops = np.zeros(parts.max() + 1)
@@ -80,13 +84,12 @@ class Starts:
         betas = np.ones(math.ceil(self.sweeps / (1 if self.space.radius else HELD_SHARE)))
         return Recipe(x, betas, sites, self.sizes.max())
 
-    def _underrated(self, law: Floats) -> Recipe:
-        """Climb the ratio of the target to a mode's law. That takes away the mode's own pull, and
-        leaves any other's, however faint. Where none is felt, wander where the law is least."""
-        repulsion = 1 + self.rng.uniform(1, 4) / GREEDY
-        log_law = repulsion * np.log(np.maximum(law, LEAST_CHANCE, dtype=float))
-        start = self.low + self.rng.integers(self.sizes)
-        return Recipe(start, np.full(2 * self.sweeps, GREEDY), log_law=log_law)
+    def _underrated(self, modes: Sequence[Mode]) -> Recipe:
+        """The better the laws fit, the fainter the pull that can be followed. So greed varies."""
+        log_laws = np.array([mode.probe.log_law for mode in modes])
+        known = KnownModes.of(log_laws, [mode.most for mode in modes], self.rng.uniform(0.5, 3))
+        greeds = np.full(2 * self.sweeps, 10 ** self.rng.uniform(*LOG_GREEDS))
+        return Recipe(self.low + self.rng.integers(self.sizes), greeds, known=known)
 
     def _spliced(self, x: Array, other: Array) -> Recipe:
         """A ball of another state, about a site where the two differ."""

@@ -10,7 +10,7 @@ import numpy as np
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import Stage
+from dmcmc_cli.inference.variational.progress import FIT_SHARE, Stage, haltable
 from dmcmc_cli.inference.variational.score import log_weights
 from dmcmc_cli.inference.variational.settings import ViSettings
 from dmcmc_cli.limits import require_memory
@@ -27,17 +27,18 @@ def fit_adagrad(posterior: Posterior, settings: ViSettings, rng: np.random.Gener
     log_sds = np.log(start.root.diagonal())
     parameters = np.concatenate([start.mean, log_sds, np.zeros(len(below[0]))])
     squares, trace = np.zeros_like(parameters), []
-    for _ in range(settings.max_iterations):
-        q, z = _unpacked(parameters, d, below), rng.standard_normal((batch, d))
-        f, h = log_weights(posterior, q, z), _scores(q, z, below)
-        trace.append(float(f.mean()))
-        stage.report_elbo(trace, settings.max_iterations)
-        gradient = _controlled_mean(h * f[:, None], h)
-        squares += gradient**2
-        step = (settings.learning_rate or RATE) * gradient / np.sqrt(squares + 1e-20)
-        parameters += step
-        if np.abs(step).max() < (settings.tolerance or SMALL_STEP):
-            return Fit(_unpacked(parameters, d, below), trace, True)
+    with haltable(FIT_SHARE):
+        for _ in range(settings.max_iterations):
+            q, z = _unpacked(parameters, d, below), rng.standard_normal((batch, d))
+            f, h = log_weights(posterior, q, z), _scores(q, z, below)
+            trace.append(float(f.mean()))
+            stage.report_elbo(trace, settings.max_iterations)
+            gradient = _controlled_mean(h * f[:, None], h)
+            squares += gradient**2
+            step = (settings.learning_rate or RATE) * gradient / np.sqrt(squares + 1e-20)
+            parameters += step
+            if np.abs(step).max() < (settings.tolerance or SMALL_STEP):
+                return Fit(_unpacked(parameters, d, below), trace, True)
     return Fit(_unpacked(parameters, d, below), trace, False)
 
 

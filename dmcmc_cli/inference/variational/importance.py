@@ -4,21 +4,20 @@ Pilot batches improve the proposal until its weights are sound: first by refitti
 weighted draws, then by annealing from it in ever more stages. The estimates use fresh draws only.
 """
 
-import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from dmcmc_cli.arrays import Floats
-from dmcmc_cli.diagnostics.pareto import pareto_k
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import Stage
+from dmcmc_cli.inference.variational.progress import Stage, haltable, has_halted
 from dmcmc_cli.inference.variational.proposal import Proposal
+from dmcmc_cli.inference.variational.sample import MOST_K, Sample
 
-WANTED_MCSE, MOST_MCSE, MOST_K = 0.01, 0.1, 0.7
-BUDGET = 20e9  # nanoseconds of declared cost
+WANTED_MCSE = 0.01
+WANTED_ROUGHNESS, MOST_ROUGHNESS = 0.02, 0.04  # of the coefficients, as in `Spread`
+BUDGET = 20e9  # nanoseconds of declared cost, for one sample
+MOST_BUDGETS, OVERDRAFT = 2, 4  # in all, before it stops trying new proposals; and for one sample
 MOST_STAGES = 1024
 MOST_NUMBERS = 2**24  # in the points that are kept
 
@@ -44,108 +43,93 @@ FIRST_STAGES, STAGE_GROWTH = 4, 3
 HEAVIEST_DOF, USUAL_DOF, DOF_A_DIMENSION = 3.0, 6.0, 4.0
 
 
-@dataclass
-class Sample:
-    points: Floats
-    log_weights: Floats
-    proposal: Proposal
-
-    @cached_property
-    def log_evidence(self) -> float:
-        top = self.log_weights.max()
-        return float(top + np.log(np.exp(self.log_weights - top).mean()))
-
-    @cached_property
-    def weights(self) -> Floats:
-        return np.exp(self.log_weights - self.log_evidence) / len(self.log_weights)
-
-    @cached_property
-    def mcse(self) -> float:
-        """Of the log evidence. Mirror images are not independent, but their pairs are."""
-        pairs = self.weights.reshape(-1, 2).sum(axis=1)
-        return float(pairs.std(ddof=1) * math.sqrt(len(pairs)))
-
-    @property
-    def ess(self) -> float:
-        return float(1 / (self.weights @ self.weights))
-
-    @property
-    def efficiency(self) -> float:
-        return self.ess / len(self.weights)
-
-    @cached_property
-    def pareto_k(self) -> float:
-        return pareto_k(self.log_weights)
-
-    @property
-    def is_sound(self) -> bool:
-        return self.pareto_k <= MOST_K and self.mcse <= MOST_MCSE
-
-    def resampled(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draws of equal weight, by systematic resampling."""
-        marks = (rng.permutation(count) + rng.random()) / count
-        return self.points[np.searchsorted(np.cumsum(self.weights)[:-1], marks)]
-
-
 def importance_sample(
     posterior: Posterior, q: Gaussian, rng: np.random.Generator, least_draws: int | None = None
 ) -> Sample:
+    """Given `least_draws`, only the evidence need be precise. If halted, it gives its best yet."""
     d = len(q.mean)
     if d == 0:  # There is nothing to integrate.
         return Sample(np.zeros((4, 0)), posterior.log_joint(np.zeros((4, 0))), Proposal(q, 1.0))
     proposal = Proposal(q, dof=max(USUAL_DOF, DOF_A_DIMENSION * d))
     least = least_draws or int(np.clip(MOMENT / posterior.cost, LEAST_DRAWS, USUAL_DRAWS))
-    sample = _drawn(posterior, proposal, min(least, MOST_PILOT), rng)
-    if sample.efficiency < GOOD_EFFICIENCY or sample.pareto_k > GOOD_K:
-        proposal = _improved(posterior, sample, rng)
-        sample = _drawn(posterior, proposal, min(least, _affordable(posterior, proposal)), rng)
-    for _ in range(MOST_RETRIES):
-        sample = _extended(posterior, sample, least, rng)
-        if sample.pareto_k <= MOST_K or _affordable(posterior, _hotter(proposal)) < FEWEST_ANNEALED:
-            break
-        proposal = _hotter(_refitted(posterior, sample))
-        sample = _drawn(posterior, proposal, min(least, _affordable(posterior, proposal)), rng)
+    drawer = _Drawer(posterior, rng, least, with_spread=not least_draws)
+    sample = drawer.draw(proposal, FEWEST_DRAWS if has_halted() else min(least, MOST_PILOT))
+    with haltable():
+        if sample.efficiency < GOOD_EFFICIENCY or sample.pareto_k > GOOD_K:
+            sample = drawer.begin(drawer.improved(sample))
+        for _ in range(MOST_RETRIES):
+            stage = Stage("weighing draws")
+            while extra := drawer.shortfall(sample, stage):
+                sample = sample.joined(drawer.draw(sample.proposal, extra))
+            if sample.pareto_k <= MOST_K or not drawer.can_anneal_longer(sample.proposal):
+                break
+            sample = drawer.begin(_hotter(_refitted(posterior, sample)))
     return sample
 
 
-def _drawn(
-    posterior: Posterior,
-    proposal: Proposal,
-    count: int,
-    rng: np.random.Generator,
-    tune: bool = False,
-) -> Sample:
-    return Sample(*proposal.draw(posterior, count, rng, tune=tune), proposal)
+@dataclass
+class _Drawer:
+    """Draws, and keeps count of what that has cost."""
 
+    posterior: Posterior
+    rng: np.random.Generator
+    least: int
+    with_spread: bool  # whether the coefficients must be precise too
+    spent: float = 0.0
 
-def _affordable(posterior: Posterior, proposal: Proposal) -> int:
-    calls = (proposal.stages + 1) * (2 if proposal.stages and posterior.has_gradients else 1)
-    in_time, in_memory = BUDGET / (posterior.cost * calls), MOST_NUMBERS / len(proposal.frame.mean)
-    return max(FEWEST_DRAWS, int(min(in_time, in_memory, MOST_DRAWS)))
+    def cost(self, proposal: Proposal) -> float:
+        calls = 2 if proposal.stages and self.posterior.has_gradients else 1
+        return self.posterior.cost * calls * (proposal.stages + 1)
+
+    def affordable(self, proposal: Proposal, budget: float = BUDGET) -> int:
+        in_time, in_memory = budget / self.cost(proposal), MOST_NUMBERS / len(proposal.frame.mean)
+        return max(FEWEST_DRAWS, int(min(in_time, in_memory, MOST_DRAWS)))
+
+    def can_anneal_longer(self, proposal: Proposal) -> bool:
+        has_time = self.spent < MOST_BUDGETS * BUDGET
+        return has_time and self.affordable(_hotter(proposal)) >= FEWEST_ANNEALED
+
+    def draw(self, proposal: Proposal, count: int, *, tune: bool = False) -> Sample:
+        self.spent += count * self.cost(proposal)
+        return Sample(*proposal.draw(self.posterior, count, self.rng, tune=tune), proposal)
+
+    def begin(self, proposal: Proposal) -> Sample:
+        return self.draw(proposal, min(self.least, self.affordable(proposal)))
+
+    def improved(self, sample: Sample) -> Proposal:
+        proposal = sample.proposal
+        for attempt in range(MOST_PILOTS):
+            proposal = _refitted(self.posterior, sample)
+            if attempt >= MOST_REFITS or sample.ess <= REFIT_ESS * len(proposal.frame.mean):
+                if not self.can_anneal_longer(proposal):
+                    break
+                proposal = _hotter(proposal)
+            count = np.clip(self.affordable(proposal) * PILOT_SHARE, LEAST_PILOT, MOST_PILOT)
+            sample = self.draw(proposal, int(count), tune=True)
+            if sample.efficiency > FAIR_EFFICIENCY and sample.pareto_k < GOOD_K:
+                break
+        return proposal
+
+    def shortfall(self, sample: Sample, stage: Stage) -> int:
+        """How many more to draw now. The budget may leave estimates short of the precision that is
+        wanted. It is overdrawn for the least that will do, if that is within reach."""
+        most, count = self.affordable(sample.proposal), len(sample.weights)
+        roughness = sample.spread(self.posterior.in_data_units).roughness if self.with_spread else 0
+        needed = count * (sample.mcse / WANTED_MCSE) ** 2
+        spare = min(SPARE_FACTOR * needed, SPARE_SHARE * most)
+        wanted = max(self.least, needed, spare, count * (roughness / WANTED_ROUGHNESS) ** 2)
+        wanted, vital = min(wanted, most), count * (roughness / MOST_ROUGHNESS) ** 2
+        if sample.is_sound and vital <= self.affordable(sample.proposal, OVERDRAFT * BUDGET):
+            wanted = max(wanted, vital)
+        stage.report(count, max(wanted, count), f"log evidence {sample.log_evidence:,.3f}")
+        extra = min(OVERSHOOT * wanted - count, MOST_GROWTH * count, MOST_AT_ONCE)
+        return int(extra) + 2 if wanted > count else 0
 
 
 def _hotter(proposal: Proposal) -> Proposal:
     return replace(
         proposal, stages=min(max(FIRST_STAGES, STAGE_GROWTH * proposal.stages), MOST_STAGES)
     )
-
-
-def _improved(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> Proposal:
-    proposal = sample.proposal
-    for attempt in range(MOST_PILOTS):
-        proposal = _refitted(posterior, sample)
-        can_refit = attempt < MOST_REFITS and sample.ess > REFIT_ESS * len(proposal.frame.mean)
-        if not can_refit:
-            if _affordable(posterior, _hotter(proposal)) < FEWEST_ANNEALED:
-                break
-            proposal = _hotter(proposal)
-        count = int(
-            np.clip(_affordable(posterior, proposal) * PILOT_SHARE, LEAST_PILOT, MOST_PILOT)
-        )
-        sample = _drawn(posterior, proposal, count, rng, tune=True)
-        if sample.efficiency > FAIR_EFFICIENCY and sample.pareto_k < GOOD_K:
-            break
-    return proposal
 
 
 def _refitted(posterior: Posterior, sample: Sample) -> Proposal:
@@ -164,19 +148,3 @@ def _refitted(posterior: Posterior, sample: Sample) -> Proposal:
     # The variance of the weights under each choice, but for a constant.
     logs = posterior.log_joint(sample.points) + sample.log_weights
     return min(choices, key=lambda choice: np.logaddexp.reduce(logs - choice.log_density(z)))
-
-
-def _extended(posterior: Posterior, sample: Sample, least: int, rng: np.random.Generator) -> Sample:
-    """Draw until the evidence is precise enough, or the budget is spent."""
-    most, stage = _affordable(posterior, sample.proposal), Stage("weighing draws")
-    while True:
-        count = len(sample.weights)
-        needed = count * (sample.mcse / WANTED_MCSE) ** 2
-        wanted = min(max(least, needed, min(SPARE_FACTOR * needed, SPARE_SHARE * most)), most)
-        stage.report(count, max(wanted, count), f"log evidence {sample.log_evidence:,.3f}")
-        if wanted <= count:
-            return sample
-        extra = int(min(OVERSHOOT * wanted - count, MOST_GROWTH * count, MOST_AT_ONCE)) + 2
-        more = _drawn(posterior, sample.proposal, extra, rng)
-        points = np.concatenate([sample.points, more.points])
-        sample = Sample(points, np.append(sample.log_weights, more.log_weights), sample.proposal)

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.inference.variational import importance
 from dmcmc_cli.inference.variational.adagrad import fit_adagrad
+from dmcmc_cli.inference.variational.chains import drift
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
-from dmcmc_cli.inference.variational.importance import Sample, importance_sample
+from dmcmc_cli.inference.variational.importance import MOST_ROUGHNESS, importance_sample
 from dmcmc_cli.inference.variational.natural import fit_natural
 from dmcmc_cli.inference.variational.posterior import Posterior
+from dmcmc_cli.inference.variational.progress import FIT_SHARE, haltable, has_halted
+from dmcmc_cli.inference.variational.sample import MOST_K, MOST_MCSE, Sample, Spread
 from dmcmc_cli.inference.variational.score import fit_score, log_weights
 from dmcmc_cli.inference.variational.settings import ViSettings
+from dmcmc_cli.inference.variational.starts import Mode, other_mode
 from dmcmc_cli.timing import Stopwatch
 
 # AdaGrad's steps are small long before it is done, so its ELBO must also be this near the best.
@@ -25,6 +28,7 @@ class Inference:
     fit: Fit
     elbo: float
     sample: Sample
+    spread: Spread
     problems: list[str]
     fit_seconds: float
 
@@ -33,7 +37,8 @@ class Inference:
         sample = self.sample
         figures = (
             f"Log evidence {sample.log_evidence:.3f} ± {sample.mcse:.3f} (Pareto k "
-            f"{sample.pareto_k:.2f}); the ELBO, a lower bound on it, is {self.elbo:.3f}."
+            f"{sample.pareto_k:.2f}); the ELBO, a lower bound on it, is {self.elbo:.3f}. Each "
+            f"mean and sd has a standard error of at most {self.spread.roughness:.1%} of that sd."
         )
         opening = f"Not converged: {' '.join(self.problems)}" if self.problems else "Converged."
         return f"{opening} {figures}"
@@ -52,6 +57,39 @@ def method_for(has_gradients: bool, settings: ViSettings) -> str:
 
 
 def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) -> Inference:
+    """A regression's posterior is log-concave, so only another kind can have a second mode."""
+    found = _from(None, posterior, settings, rng)
+    rival = None if posterior.has_gradients else _rival_of(found, posterior, rng)
+    if rival and rival.log_evidence > found.sample.log_evidence:
+        found = _from(rival.laplace, posterior, settings, rng)
+        rival = _rival_of(found, posterior, rng)
+    if rival:
+        share = 1 / (1 + np.exp(found.sample.log_evidence - rival.log_evidence))
+        place = np.array2string(rival.laplace.mean, precision=3, threshold=8, separator=", ")
+        found.problems.append(
+            f"the posterior has another mode near {place}, with about {share:.0%} of the two's "
+            "probability, which these estimates leave out. Give priors that tell the modes apart."
+        )
+    with haltable():
+        if not found.problems and (name := drift(posterior, found.sample, rng)):
+            found.problems.append(
+                f"chains on the exact density drift from the fit in {name}, so it misses part of "
+                "the posterior. Reparameterise the model, as by writing a hierarchy non-centred."
+            )
+    if has_halted():
+        found.problems = ["it was stopped before it had finished. Give a larger run.max_seconds."]
+    return found
+
+
+def _rival_of(found: Inference, posterior: Posterior, rng: np.random.Generator) -> Mode | None:
+    with haltable():
+        return other_mode(posterior, found.sample, rng)
+    return None
+
+
+def _from(
+    start: Gaussian | None, posterior: Posterior, settings: ViSettings, rng: np.random.Generator
+) -> Inference:
     method, watch = method_for(posterior.has_gradients, settings), Stopwatch()
     full = None
     if method == "natural":
@@ -59,16 +97,16 @@ def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) 
     elif settings.optimizer == "adagrad":
         fit = fit_adagrad(posterior, settings, rng)
     else:
-        fit = full = fit_score(posterior, settings, rng)
+        fit = full = fit_score(posterior, settings, rng, start=start)
         if settings.family == "diagonal":
             fit = fit_score(posterior, settings, rng, full.q)
-    seconds, elbo = watch.total, _elbo(posterior, fit.q, rng)
+    seconds, elbo = watch.total, _elbo(posterior, fit, rng)
 
     problems = []
     if settings.optimizer == "adagrad":
-        full = _best_fit(posterior, ViSettings(), rng, None)
-        best = _best_fit(posterior, ViSettings(family=settings.family), rng, full)
-        if (shortfall := _elbo(posterior, best.q, rng) - elbo) > MOST_SHORTFALL:
+        full = _best_fit(posterior, ViSettings(), rng, None, start)
+        best = _best_fit(posterior, ViSettings(family=settings.family), rng, full, start)
+        if (shortfall := _elbo(posterior, best, rng) - elbo) > MOST_SHORTFALL:
             problems.append(
                 f"AdaGrad ended {shortfall:.3g} nats below the best ELBO. Use vi.optimizer: "
                 "natural, or raise vi.max_iterations."
@@ -81,29 +119,41 @@ def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) 
     if method == "natural" and settings.family == "full":
         full = fit
     if full is None or (not full.converged and posterior.has_gradients):
-        full = _best_fit(posterior, ViSettings(), rng, None)
+        full = _best_fit(posterior, ViSettings(), rng, None, start)
     sample = importance_sample(posterior, full.q, rng)
+    spread = sample.spread(posterior.in_data_units)
     if not sample.is_sound:
         problems.append(
-            f"the weights stayed unreliable (Pareto k must be under {importance.MOST_K}, "
-            f"and the error under {importance.MOST_MCSE}), so the posterior is far from Gaussian. "
-            "Tighten the priors, or reparameterise the model."
+            f"the weights stayed unreliable (Pareto k must be under {MOST_K}, and the error under "
+            f"{MOST_MCSE}), so the posterior is far from Gaussian. Tighten the priors, or "
+            "reparameterise the model."
         )
-    return Inference(method, fit, elbo, sample, problems, seconds)
+    elif spread.roughness > MOST_ROUGHNESS:
+        problems.append(
+            f"a mean or an sd has a standard error of {spread.roughness:.1%} of that sd, above "
+            f"{MOST_ROUGHNESS:.0%}. Tighten the priors, or reparameterise the model."
+        )
+    return Inference(method, fit, elbo, sample, spread, problems, seconds)
 
 
 def _best_fit(
-    posterior: Posterior, settings: ViSettings, rng: np.random.Generator, full: Fit | None
+    posterior: Posterior,
+    settings: ViSettings,
+    rng: np.random.Generator,
+    full: Fit | None,
+    start: Gaussian | None,
 ) -> Fit:
     if full and settings.family == "full":
         return full
     if posterior.has_gradients:
         return fit_natural(posterior, settings)
-    return fit_score(posterior, settings, rng, full and full.q)
+    return fit_score(posterior, settings, rng, full and full.q, start)
 
 
-def _elbo(posterior: Posterior, q: Gaussian, rng: np.random.Generator) -> float:
+def _elbo(posterior: Posterior, fit: Fit, rng: np.random.Generator) -> float:
     if posterior.has_gradients:
-        return float(posterior.expected(*q).value + q.entropy)
-    z = rng.standard_normal((10_000, len(q.mean)))
-    return float(log_weights(posterior, q, np.vstack([z, -z])).mean())
+        return float(posterior.expected(*fit.q).value + fit.q.entropy)
+    with haltable(FIT_SHARE):
+        z = rng.standard_normal((10_000, len(fit.q.mean)))
+        return float(log_weights(posterior, fit.q, np.vstack([z, -z])).mean())
+    return fit.trace[-1] if fit.trace else np.nan

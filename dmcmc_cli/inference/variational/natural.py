@@ -10,7 +10,7 @@ import numpy as np
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
 from dmcmc_cli.inference.variational.posterior import Expectation, Posterior
-from dmcmc_cli.inference.variational.progress import Stage
+from dmcmc_cli.inference.variational.progress import FIT_SHARE, Stage, haltable
 from dmcmc_cli.inference.variational.settings import ViSettings
 
 TOLERANCE = 1e-7  # nats gained by a step
@@ -61,18 +61,19 @@ def fit_natural(posterior: Posterior, settings: ViSettings = _DEFAULTS) -> Fit:
     q, here, elbo = evaluate(mean, precision)
     largest = size = min(settings.learning_rate or 1.0, 1.0)
     trace, tolerance = [elbo], max(settings.tolerance or TOLERANCE, 1e-13 * abs(elbo))
-    while len(trace) <= settings.max_iterations:
-        if _promised_gain(q, here, settings.family) < tolerance:
-            return Fit(q, trace, True)
-        blend = precision + size * (here.curvature - precision)
-        step = size * np.linalg.solve(blend, here.gradient)
-        new_q, there, elbo = evaluate(q.mean + step, blend)
-        gain = elbo - trace[-1]
-        if gain > 0:
-            q, here, precision = new_q, there, blend
-            trace.append(elbo)
-            stage.report_elbo(trace)
-        if abs(gain) < tolerance * size or size < _SMALLEST_STEP:
-            return Fit(q, trace, True)
-        size = min(largest, 1.2 * size) if gain > 0 else size / 2
+    with haltable(FIT_SHARE):
+        while len(trace) <= settings.max_iterations:
+            if _promised_gain(q, here, settings.family) < tolerance:
+                return Fit(q, trace, True)
+            blend = precision + size * (here.curvature - precision)
+            step = size * np.linalg.solve(blend, here.gradient)
+            new_q, there, elbo = evaluate(q.mean + step, blend)
+            gain = elbo - trace[-1]
+            if gain > 0:
+                q, here, precision = new_q, there, blend
+                trace.append(elbo)
+                stage.report_elbo(trace)
+            if abs(gain) < tolerance * size or size < _SMALLEST_STEP:
+                return Fit(q, trace, True)
+            size = min(largest, 1.2 * size) if gain > 0 else size / 2
     return Fit(q, trace, False)

@@ -1,29 +1,72 @@
-"""News of a fit under way, for whoever is watching."""
+"""News of a fit under way, for whoever is watching; and the means to cut it short."""
 
+import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from time import perf_counter
 
 # It gets the stage, a detail, and where known the fraction done and the seconds left.
 Listener = Callable[[str, str, float | None, float | None], None]
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+FIT_SHARE = 0.6  # of the time, so that some is left to correct the fit
+
+
+class Halt(Exception):
+    """Time is up, or the user has asked to stop."""
+
+
+@dataclass
+class Watch:
+    listener: Listener | None = None
+    seconds: float = math.inf  # that the whole analysis may take
+    is_asked_to_stop: Callable[[], bool] = lambda: False
+    share: float | None = None  # of that time, at which the present piece of work must halt
+    has_halted: bool = False
+    start: float = field(default_factory=perf_counter)
+
+
+_watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
 
 
 @contextmanager
-def reporting_to(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
+def watched_by(watch: Watch) -> Iterator[None]:
+    with _watch.set(watch):
         yield
+
+
+@contextmanager
+def haltable(share: float = 1.0) -> Iterator[None]:
+    """Work that may be dropped at any `heed`, once this share of the time has gone."""
+    watch = _watch.get() or Watch()
+    outer, watch.share = watch.share, min(share, watch.share or 1.0)
+    try:
+        with suppress(Halt):
+            yield
     finally:
-        _listener.reset(token)
+        watch.share = outer
+
+
+def heed() -> None:
+    watch = _watch.get()
+    if watch is None or watch.share is None:
+        return
+    if watch.is_asked_to_stop() or perf_counter() - watch.start > watch.share * watch.seconds:
+        watch.has_halted = True
+        raise Halt
+
+
+def has_halted() -> bool:
+    return (_watch.get() or Watch()).has_halted
 
 
 class Stage:
     def __init__(self, name: str) -> None:
-        self.name, self.start, self.listener = name, perf_counter(), _listener.get()
+        self.name, self.start = name, perf_counter()
+        self.listener = (_watch.get() or Watch()).listener
 
     def report(self, done: int, total: float | None, detail: str) -> None:
+        heed()
         if self.listener:
             speed = done / max(perf_counter() - self.start, 1e-9)
             left = (total - done) / speed if total and done else None

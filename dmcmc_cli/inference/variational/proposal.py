@@ -1,13 +1,14 @@
 """A Student t proposal, and annealing from it toward the posterior (Neal 2001)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
+from dmcmc_cli.inference.variational.progress import heed
 
 
 @dataclass
@@ -44,8 +45,19 @@ class Proposal:
                 self.angle = min(self.angle * math.exp(moved - aim), math.pi / 2)
         return self.frame.at(z), log_weights / (self.stages + 1)
 
+    def wander(
+        self, posterior: Posterior, z: Floats, steps: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Chains on the posterior itself. Gives where they end, and their log weights there."""
+        mover = replace(self, stages=1)
+        excess, slope = mover._excess(posterior, z)
+        for _ in range(steps):
+            mover._move(posterior, 1.0, (z, excess, slope), rng)
+        return z, excess
+
     def _excess(self, posterior: Posterior, z: Floats) -> tuple[Floats, Floats]:
         """log posterior - log proposal, and its gradient in z where that is of use."""
+        heed()
         if not (self.stages and posterior.has_gradients):
             values = posterior.log_joint(self.frame.at(z))
             return values - self.log_density(z), np.zeros((len(z), 1))

@@ -17,11 +17,13 @@ from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import Stage
+from dmcmc_cli.inference.variational.progress import FIT_SHARE, Stage, haltable
 from dmcmc_cli.inference.variational.settings import ViSettings
 
 TOLERANCE = 0.01  # nats left to gain
-MOST_PAIRS = 2**20
+# With a long tail the noise falls slowly. So a batch grows only this much, and after so many noisy
+# steps at that size, a fit within a multiple of the tolerance will do.
+GROWTH, MOST_NOISY, ROUGHLY = 32, 3, 30
 _CHUNK = 2**13
 
 
@@ -91,32 +93,39 @@ def fit_score(
     settings: ViSettings,
     rng: np.random.Generator,
     full: Gaussian | None = None,
+    start: Gaussian | None = None,
 ) -> Fit:
     """Fit the full family; or, given that `full` fit, the diagonal one."""
-    q, guide, stage = posterior.start, None, Stage("fitting")
+    q, guide, stage = start or posterior.start, None, Stage("fitting")
     if full is not None:
         sd = (np.linalg.inv(full.root) ** 2).sum(axis=0) ** -0.5
         q, guide = Gaussian(full.mean, np.diag(sd)), full.root
     pairs = (settings.batch_size or max(1000, 64 * len(q.mean))) // 2
     tolerance, rate = settings.tolerance or TOLERANCE, min(settings.learning_rate or 0.8, 1.0)
     slope = measure_slope(posterior, q, pairs, rng, guide)
-    trace, trust, calm = [slope.elbo], 1.0, 0
-    for _ in range(settings.max_iterations):
-        calm = calm + 1 if slope.gain < tolerance else 0
-        if calm == 2:  # Once could be luck, in few dimensions.
-            return Fit(_stepped(q, slope, rate / 2, trust, guide), trace, True)
-        if slope.noise > max(0.3 * slope.gain, 0.5 * tolerance) and slope.gain < 10 * len(q.mean):
-            pairs = min(2 * pairs, MOST_PAIRS)
-        new_q = _stepped(q, slope, rate, trust, guide)
-        new = measure_slope(posterior, new_q, pairs, rng, guide)
-        if new.elbo > slope.elbo - 3 * np.hypot(new.elbo_se, slope.elbo_se):
-            q, slope, trust = new_q, new, min(1.5 * trust, 1e4)
-        else:
-            slope, trust = measure_slope(posterior, q, pairs, rng, guide), min(trust, 4.0) / 4
-        trace.append(slope.elbo)
-        stage.report_elbo(trace)
-        if pairs == MOST_PAIRS and slope.noise > tolerance:
-            break
+    trace, trust, calm, noisy = [slope.elbo], 1.0, 0, 0
+    most_pairs = GROWTH * pairs * max(1, int(TOLERANCE / tolerance))
+    with haltable(FIT_SHARE):
+        for _ in range(settings.max_iterations):
+            calm = calm + 1 if slope.gain < tolerance else 0
+            if calm == 2:  # Once could be luck, in few dimensions.
+                return Fit(_stepped(q, slope, rate / 2, trust, guide), trace, True)
+            if slope.noise > max(0.3 * slope.gain, 0.5 * tolerance) and slope.gain < 10 * len(
+                q.mean
+            ):
+                pairs = min(2 * pairs, most_pairs)
+            new_q = _stepped(q, slope, rate, trust, guide)
+            new = measure_slope(posterior, new_q, pairs, rng, guide)
+            if new.elbo > slope.elbo - 3 * np.hypot(new.elbo_se, slope.elbo_se):
+                q, slope, trust = new_q, new, min(1.5 * trust, 1e4)
+            else:
+                slope, trust = measure_slope(posterior, q, pairs, rng, guide), min(trust, 4.0) / 4
+            trace.append(slope.elbo)
+            stage.report_elbo(trace)
+            if pairs >= most_pairs and slope.noise > max(0.3 * slope.gain, 0.5 * tolerance):
+                noisy += 1
+                if noisy == MOST_NOISY:
+                    return Fit(q, trace, slope.gain < ROUGHLY * tolerance)
     return Fit(q, trace, False)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Floats
-from dmcmc_cli.inference.variational.importance import Sample
 from dmcmc_cli.inference.variational.inference import Inference
 from dmcmc_cli.inference.variational.posterior import Posterior
+from dmcmc_cli.inference.variational.sample import Sample, lengths
 
 DRAWS = 4000
 LEVELS = np.array([0.025, 0.975])
@@ -17,11 +17,11 @@ def tables(
 ) -> dict[str, pd.DataFrame]:
     names, sample, q = list(posterior.names), found.sample, found.fit.q
     points, root = posterior.in_data_units(sample.points), posterior.in_data_units(q.root.T)
-    mean = sample.weights @ points
+    mean, sd, mcse, _ = found.spread
     low, high = _interval(posterior, sample, points)
     columns = {
         "mean": mean,
-        "sd": np.sqrt(sample.weights @ (points - mean) ** 2),
+        "sd": sd,
         "low": low,
         "high": high,
     }
@@ -30,7 +30,7 @@ def tables(
             np.exp([mean, low, high]) if posterior.has_ratios else np.full((3, len(mean)), np.nan)
         )
     columns |= dict(zip(posterior.ratio_columns, ratios))
-    columns |= {"q_mean": posterior.in_data_units(q.mean), "q_sd": np.linalg.norm(root, axis=0)}
+    columns |= {"q_mean": posterior.in_data_units(q.mean), "q_sd": lengths(root), "mcse": mcse}
     draws = posterior.in_data_units(sample.resampled(min(DRAWS, len(points)), rng))
     return {
         "coefficients": pd.DataFrame({"variable": names} | columns),
@@ -53,11 +53,10 @@ def _interval(posterior: Posterior, sample: Sample, points: Floats) -> Floats:
         for row, weights in zip(rows, sample.weights[order])
     ]).T  # fmt: skip
     proposal = sample.proposal
-    if proposal.stages == 0 and sample.efficiency > 0.8:
-        # Nearly equal weights share their error with the proposal's quantiles, which are known.
+    if sample.is_close:
         from scipy.special import stdtrit
 
-        scale = np.linalg.norm(posterior.in_data_units(proposal.frame.root.T), axis=0)
+        scale = lengths(posterior.in_data_units(proposal.frame.root.T))
         centre = posterior.in_data_units(proposal.frame.mean)
         exact = centre + np.outer(stdtrit(proposal.dof, LEVELS), scale)
         ends += exact - np.quantile(points, LEVELS, axis=0, method="hazen")

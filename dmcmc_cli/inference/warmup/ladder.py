@@ -12,10 +12,12 @@ from dmcmc_cli.inference.tempering import NEARLY_ZERO
 from dmcmc_cli.inference.warmup.methods import with_method
 
 # Chains that are still apart after an epoch of this many sweeps are in different modes, provided
-# that each has mixed where it is, to this ESS. Otherwise they may only be slow to diffuse.
+# that each has mixed where it is, to this ESS. Otherwise they may only be slow to diffuse, which
+# only a fitted reference would mend.
 PATIENCE, MIXED_ESS = 2000, 100
 # Where a search has found few modes, a ladder will be short. In a small model it then pays sooner.
-FEW_MODES, LEAST_PATIENCE = 8, 200
+FEW_MODES, LEAST_PATIENCE = 8, 500
+SLOW_SHARE = 1 / 4  # of that patience, which an effective sample may take while chains are sampling
 # On a rugged target they may never mix even there, as in a glass.
 LONGEST_PATIENCE = 2**16
 
@@ -52,7 +54,7 @@ class StartTempering:
         if plan.tempered or not epoch.apart or sweeps < self._patience(plan) or plan.is_on_trial:
             return plan
         is_glassy = self.moves.rugged and sweeps >= LONGEST_PATIENCE
-        if not is_glassy and epoch.ess_within() < MIXED_ESS:
+        if not (is_glassy or self.moves.sites) and epoch.ess_within() < MIXED_ESS:
             return plan
         return self.begin(plan, f"the chains stayed apart for {sweeps:,.0f} sweeps")
 
@@ -67,7 +69,7 @@ class StartTempering:
         if (
             plan.tempered
             or not self.moves.sites
-            or sweeps < max(self._patience(plan), self.moves.n_sites)
+            or sweeps < max(self._patience(plan), self.moves.n_sites) * SLOW_SHARE
         ):
             return None
         return self.begin(plan, f"an effective sample was taking {sweeps:,.0f} sweeps")

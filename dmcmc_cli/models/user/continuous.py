@@ -8,12 +8,15 @@ from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import ModelError, WrongCommand
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
+from dmcmc_cli.inference.variational.progress import heed
 from dmcmc_cli.models.user.settings import PythonSettings
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
+CALLS_A_LOOK = 32  # at the clock
+
 
 class UserPosterior(Posterior):
-    cost = 20_000.0
+    cost = 80_000.0
 
     def __init__(self, settings: PythonSettings, rows: Any = None) -> None:
         self.file = file = UserFile(settings.file, settings.params)
@@ -47,5 +50,10 @@ class UserPosterior(Posterior):
             )
 
     def log_joint(self, thetas: Floats) -> Floats:
+        values = np.empty(len(thetas))
         with np.errstate(all="ignore"):
-            return np.array([self.file.log_density("log_joint", theta) for theta in thetas.copy()])
+            for i, theta in enumerate(thetas.copy()):
+                if i % CALLS_A_LOOK == 0:
+                    heed()
+                values[i] = self.file.log_density("log_joint", theta)
+        return values

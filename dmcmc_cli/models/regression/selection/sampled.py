@@ -11,8 +11,9 @@ from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Estimates, Observer
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.state import Continuous
-from dmcmc_cli.inference.variational.importance import Sample, importance_sample
+from dmcmc_cli.inference.variational.importance import importance_sample
 from dmcmc_cli.inference.variational.natural import fit_natural, laplace
+from dmcmc_cli.inference.variational.sample import Sample
 from dmcmc_cli.models.regression.posterior import (
     RegressionPosterior,
     coefficient_priors,
