@@ -125,7 +125,7 @@ def _status(simulation: Simulation) -> Status:
         return Status("searching for modes")
     if not simulation.sampling:
         return Status(f"warming up ({ensemble.plan.method})", detail)
-    total = simulation.budget_steps or simulation.expected_steps or progress.goal
+    total = simulation.budget_steps or progress.expected_steps or progress.goal
     left = math.inf if simulation.job.run.seconds else max(total - steps, 0) / max(speed, 1e-9)
     left = max(0.0, min(left, simulation.budget_seconds - progress.seconds))
     fraction = seconds / (seconds + left + 1e-9)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dmcmc_cli.arrays import Floats
+from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.compiled.saving import parts
 from dmcmc_cli.diagnostics import verdict as verdicts
@@ -65,7 +65,12 @@ class Ensemble:
         """A chain's state at the target, and then at each of the plan's hot rungs."""
         state = self.chains[index].state
         ladders = [self.ladders(name)[index] for name in self.plan.ladders]
-        hot = [(a.xs[r], a.continuous[r]) for a in ladders for r in a.rungs["replica"][1:]]
+
+        def possible(replicas: Ints, ladder: Ladder) -> Ints:
+            """A draw from a fitted reference may not be, and then no other rung could hold it."""
+            return np.where(ladder.log_likelihoods[replicas] > -np.inf, replicas, replicas[-2])[1:]
+
+        hot = [(a.xs[r], a.continuous[r]) for a in ladders for r in possible(a.rungs["replica"], a)]
         return [(state.x, state.continuous.values), *hot]
 
     def ladders(self, name: str) -> list[Ladder]:

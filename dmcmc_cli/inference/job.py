@@ -1,6 +1,5 @@
 """A model, all that was asked about how to sample it, and the chains that a plan makes of them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -145,11 +144,7 @@ class Job:
         """At the start of an epoch of warm-up, with a replica for each rung."""
         moves, pace, (x, continuous) = self.moves(plan.tuning), self.pace(plan), replicas[0]
         state = moves.new_state(x.copy())
-        sweep = sampler_class("scan").step_cost(moves.costs) * len(x)
-        sweeps = math.ceil(pace.exchange * self.step_cost(plan) / sweep)
-        ladders = tempering.build_ladders(
-            plan, moves, pace, replicas, state.continuous.values, sweeps
-        )
+        ladders = tempering.build_ladders(plan, moves, pace, replicas, state.continuous.values)
         if continuous is not None:
             state.continuous.values[:] = continuous
         observer = self.model.observer(state)

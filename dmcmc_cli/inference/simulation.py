@@ -50,6 +50,7 @@ class Progress:
     phase: Literal["tuning", "discarding", "sampling"] = "tuning"
     epoch: int = 0
     goal: int = 0  # the step at which the next decision is due
+    expected_steps: float = 0.0  # at which the run should end, by the last verdict
     cut_short: bool = False  # whether the budget ended warm-up
     warmup_steps: int = 0
     warmup_seconds: float = 0.0
@@ -65,7 +66,6 @@ class Simulation:
 
     def __init__(self, job: Job, progress: Progress) -> None:
         self.job, self.progress = job, progress
-        self.expected_steps: float | None = None
         self._search: Generator[None, None, tuple[Plan, list[Array]]] | None = None
         self._work_a_second = 1e4  # in declared nanoseconds; a user's code may be far slower
 
@@ -141,8 +141,11 @@ class Simulation:
 
     @property
     def work(self) -> float:
-        """Roughly the declared cost of the run, as far as its next decision."""
-        return (self.progress.warmup_steps + self.progress.goal) * self._work_a_step
+        """Roughly the declared cost of the run, as far as can be foreseen."""
+        progress = self.progress
+        return (
+            progress.warmup_steps + max(progress.goal, progress.expected_steps)
+        ) * self._work_a_step
 
     @property
     def _work_a_step(self) -> float:
@@ -235,7 +238,7 @@ class Simulation:
             self.progress.warmup_steps += ensemble.steps
             self._warm_up_again(plan, warmup.first_steps(self.job, plan))
             return False
-        self.expected_steps = ensemble.steps * verdict.factor
+        self.progress.expected_steps = ensemble.steps * verdict.factor
         growth = np.clip(verdict.factor, LEAST_GROWTH, MOST_GROWTH)
         self.progress.goal = math.ceil(ensemble.steps * growth)
         return False
@@ -305,7 +308,7 @@ class Simulation:
         self._warm_up_again(plan, steps)
 
     def _warm_up_again(self, plan: Plan, steps: int) -> None:
-        progress, self.expected_steps = self.progress, None
+        progress = self.progress
         self.progress = Progress(
             epoch=progress.epoch + 1,
             warmup_steps=progress.warmup_steps,

@@ -33,6 +33,8 @@ from dmcmc_cli.inference.state import State
 NEARLY_ZERO = 1e-300
 # A visit ends after this many times its usual steps: a guard for clocks that are not yet tuned.
 LONGEST_VISIT = 1000
+FITTED_SWEEPS = 2  # of a visit. Within one mode a state is soon forgotten.
+FLAT_ROUNDS = 4  # for each of a fitted ladder beside it, which then serves only a few narrow modes
 
 Replica = tuple[Array, Floats | None]  # x; and the continuous values, once a state has had some
 
@@ -190,10 +192,10 @@ class Ladders(Struct):
 
 
 def build_ladders(
-    plan: Plan, moves: Moves, pace: Pace, replicas: Sequence[Replica], usual: Floats, sweeps: int
+    plan: Plan, moves: Moves, pace: Pace, replicas: Sequence[Replica], usual: Floats
 ) -> Ladders:
     """`replicas` are the target's and then those of `plan.hot_rungs`. One with no continuous values
-    of its own takes the `usual` ones. A visit to a fitted rung takes so many `sweeps`."""
+    of its own takes the `usual` ones."""
     built: dict[str, Any] = dict.fromkeys(Ladders._fields, NoLadder(frozen([])))
     steps = min(pace.exchange, math.ceil(pace.auxiliary))
     for name, spacing in plan.ladders.items():
@@ -203,10 +205,11 @@ def build_ladders(
         rungs["beta"], rungs["anchor"] = spacing["betas"], spacing["anchors"]
         rungs["length"] = steps / np.resize(plan.rates, count)
         rungs["replica"], rungs["highest"] = np.arange(count), -np.inf
-        stretches = sweeps if name == FITTED else round(pace.exchange / steps)
+        stretches = FITTED_SWEEPS if name == FITTED else round(pace.exchange / steps)
+        seldom = FLAT_ROUNDS if name == FITTED and len(plan.ladders) > 1 else 1
         built[name] = ladder = Ladder(
             rungs=rungs,
-            until_round=Countdown.every(pace.exchange / pace.reading),
+            until_round=Countdown.every(seldom * pace.exchange / pace.reading),
             rounds=Rounds(stretches=stretches, most_steps=LONGEST_VISIT * pace.exchange),
             visit_clock=Clock(),
             stones=Batches.empty(count - 1),

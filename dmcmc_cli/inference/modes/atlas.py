@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Atlas:
         self.base, self.labels, self.weigh = base, labels, weigh
         self.low, self.sizes = box.low, box.high - box.low + 1
         self.owners = np.repeat(np.arange(len(labels)), self.sizes)  # of each value of a law
+        self.firsts = box.offsets + box.low
         self.parts: dict[int, Part] = {}
         self.is_crowded = False  # whether weighty modes had to be left out
 
@@ -64,22 +66,29 @@ class Atlas:
     def _by_part(self, by_site: Floats) -> Floats:
         return np.bincount(self.labels, by_site)
 
+    def edge(self, one: Probe, other: Probe) -> Floats:
+        """For each part, how much better one's own law explains its state than the other's does."""
+        places = self.firsts + one.x - self.low
+        own, others = (np.log(np.maximum(p.law[places], LEAST_CHANCE)) for p in (one, other))
+        return self._by_part(own - others)
+
+    def is_new(self, one: Probe, other: Probe) -> Array:
+        return self.differs(one, other) & (self.edge(one, other) > SAME_MODE)
+
     def add(self, probes: Sequence[Probe]) -> int:
         """Return how many modes are new, and may matter."""
         for probe in probes:
-            is_new, known = self.differs(probe, self.base), {}
-            for label in np.flatnonzero(is_new).tolist():
+            is_new = cache(partial(self.is_new, probe))
+            edge_over = cache(partial(self.edge, other=probe))
+            for label in np.flatnonzero(is_new(self.base)).tolist():
                 if label not in self.parts:
                     sites = np.flatnonzero(self.labels == label)
                     self.parts[label] = Part(sites, [self.weigh(self.base, sites)])
                 part = self.parts[label]
-                for mode in part.modes:
-                    if mode.probe not in known:
-                        known[mode.probe] = self.differs(probe, mode.probe)
-                    if not known[mode.probe][label]:
-                        break
-                else:
-                    part.modes.append(self.weigh(probe, part.sites))
+                if all(is_new(mode.probe)[label] for mode in part.modes):
+                    # It replaces any mode whose own state it explains far better.
+                    kept = [m for m in part.modes if edge_over(m.probe)[label] > -SAME_MODE]
+                    part.modes = [*kept, self.weigh(probe, part.sites)]
                     part.keep_the_weighty()
                     self.is_crowded |= len(part.modes) > MOST_MODES
                     del part.modes[MOST_MODES:]
@@ -88,7 +97,7 @@ class Atlas:
     def has(self, probe: Probe) -> bool:
         """Whether every part of it is in a mode that was kept."""
         return all(
-            any(not self.differs(probe, mode.probe)[label] for mode in part.modes)
+            any(not self.is_new(probe, mode.probe)[label] for mode in part.modes)
             for label, part in self.parts.items()
         )
 
@@ -119,5 +128,5 @@ class Atlas:
     def values_of(self, sites: Ints) -> Ints:
         """Their places in a law."""
         sizes = self.sizes[sites]
-        shifts = np.searchsorted(self.owners, sites) - (np.cumsum(sizes) - sizes)
+        shifts = self.firsts[sites] - (np.cumsum(sizes) - sizes)
         return np.repeat(shifts, sizes) + np.arange(sizes.sum())

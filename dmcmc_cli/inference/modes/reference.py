@@ -15,7 +15,7 @@ import numpy as np
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled import Struct, outline
 from dmcmc_cli.compiled.random import Variates
-from dmcmc_cli.compiled.vector import exp, unsigned
+from dmcmc_cli.compiled.vector import exp, fill, unsigned
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.modes.annealing import distribution_functions
 from dmcmc_cli.inference.modes.sites import Sites
@@ -39,6 +39,7 @@ class Mixture(Struct):
     parts: Graph  # the sites of each
     counts: Ints  # of each part's modes
     log_laws: Floats  # by mode
+    by_value: Floats  # the same, transposed
     cumulative: Floats
     log_weights: Floats  # log c, by rung, part and mode
     colours: Ints  # scratch, for a target to which they are all alike; else empty
@@ -57,6 +58,7 @@ class Mixture(Struct):
             parts=Graph.of_sorted_edges(labels[order], order, len(counts)),
             counts=frozen(counts, np.int64),
             log_laws=frozen(np.log(reference["laws"])),
+            by_value=frozen(np.log(reference["laws"]).T),
             cumulative=frozen(distribution_functions(reference["laws"], space.box)),
             log_weights=frozen(logs - np.logaddexp.reduce(logs, axis=2, keepdims=True)),
             colours=np.arange(space.n_colours),
@@ -67,8 +69,12 @@ class Mixture(Struct):
     def score(self, x: Array, replica: int) -> None:
         for part in range(len(self.counts)):
             sites = self.parts.others[self.parts.starts[part] : self.parts.starts[part + 1]]
-            for k in range(self.counts[part]):
-                self.scores[replica, part, k] = self.sites.log_chance(x, sites, self.log_laws[k])
+            scores = self.scores[replica, part][: self.counts[part]]
+            fill(scores, 0.0)
+            for site in sites:
+                logs = self.by_value[self.sites.place(site, x[unsigned(site)])]
+                for k in range(len(scores)):
+                    scores[k] += logs[k]
 
     def log_term(self, rung: int, beta: float, replica: int, part: int, k: int) -> float:
         return self.log_weights[rung, part, k] + (1.0 - beta) * self.scores[replica, part, k]

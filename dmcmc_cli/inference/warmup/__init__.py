@@ -58,7 +58,7 @@ def stages(job: Job, plan: Plan) -> list[Stage]:
     methods = moves.methods if asked.method == "auto" else (asked.method,)
     listed: list[Stage] = [free_the_trapped, AwaitAgreement(job.run.chains)]
     if asked.tempering == "auto":
-        listed.append(StartTempering(moves, methods[0], job.run.chains))
+        listed.append(StartTempering(moves, methods[0], job.run.chains, methods[1:]))
     if "cluster" in methods[1:]:
         listed.append(TryClusters(moves))
     listed += [TurnToJumps(moves, methods[0], m) for m in methods[1:] if m != "cluster"]

@@ -1,5 +1,6 @@
 """The stages that turn tempering on, and space its rungs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,10 +49,14 @@ class StartTempering:
     moves: Moves
     method: str
     chains: int
+    others: Sequence[str] = ()  # methods that warm-up may try first
 
     def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
         sweeps = epoch.steps / self.moves.n_sites
         if plan.tempered or not epoch.apart or sweeps < self._patience(plan) or plan.is_on_trial:
+            return plan
+        is_untried = "cluster" in self.others and plan.method != "cluster" and not plan.cluster_size
+        if is_untried and sweeps < PATIENCE:
             return plan
         is_glassy = self.moves.rugged and sweeps >= LONGEST_PATIENCE
         if not (is_glassy or self.moves.sites) and epoch.ess_within() < MIXED_ESS:
@@ -107,8 +112,8 @@ class TuneLadder:
         wanted = int(np.clip(np.ceil(barrier[-1] / REJECTION) + 1, LEAST_RUNGS, MOST_RUNGS))
         heights = np.linspace(0.0, barrier[-1], self.count or wanted)
         # A steep penalty is felt on a log scale of β, from where it comes to about a nat.
-        floor = 1 / max(gaps[-1], 1.0)
-        inside = np.exp(np.interp(heights[1:-1], barrier, np.log(old + floor))) - floor
+        steepness = max(gaps[-1], 1.0)
+        inside = np.expm1(np.interp(heights[1:-1], barrier, np.log1p(steepness * old))) / steepness
         betas = np.concatenate([old[:1], inside, old[-1:]])
 
         def at_new_betas(values: Floats) -> Floats:

@@ -3,9 +3,10 @@
 import json
 import math
 import numbers
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Hashable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import pandas as pd
 from dmcmc_cli.arrays import Array
 from dmcmc_cli.inference.backend import INTERPRETED
 from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.kernels.kernel import Every, InTurn
 from dmcmc_cli.inference.model import Model, Report, Rows
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Estimates, Readings
@@ -22,10 +24,12 @@ from dmcmc_cli.inference.state import discrete_only
 from dmcmc_cli.models.box import indexed_names
 from dmcmc_cli.models.user.plain_walk import MOST_VALUES, Cursor, Labels, PlainObserver, PlainWalk
 from dmcmc_cli.models.user.state_graph import Node, StateGraph, coordinates_of
+from dmcmc_cli.models.user.tunnels import TRIES, Tunnels, beyond
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
 PROBE_STATES, PROBE_CALLS = 200, 20_000
 DISPERSAL_STEPS = 100
+TUNNEL_CALLS = 200_000
 
 
 class PlainPython(Model):
@@ -62,6 +66,8 @@ class PlainPython(Model):
             changed=2 * listing,
             restore=1000,
             features=100 + 100 * self.graph.dimension,
+            auxiliary=TRIES * (1000 + listing),
+            auxiliary_share=4.0,
             observe=200 + 200 * len(self.readings.observables),
         )
         return Moves(
@@ -69,6 +75,7 @@ class PlainPython(Model):
             costs=costs,
             n_sites=self.degree,
             most_moves=self.degree,
+            compose=lambda chain: InTurn(chain.sampler, Every.of(chain.stride, Tunnels())),
             backend=INTERPRETED,
             methods=("naive", "informed"),
             rugged=True,
@@ -87,21 +94,26 @@ class PlainPython(Model):
             )
         return node
 
-    def _reachable(self) -> Iterator[Node]:
-        """The possible states, outwards from the start."""
-        yield self.initial
-        queue, seen = [self.initial.state], {self.initial.key}
-        for state in queue:
-            for other in self.graph.node(state).neighbours.nodes:
-                if other.log_target > -math.inf and other.key not in seen:
-                    seen.add(other.key)
-                    queue.append(other.state)
-                    yield other
+    def _reachable(self, tunnel_calls: int = TUNNEL_CALLS) -> Iterator[Node]:
+        """The possible states, outwards from the start; and then those beyond impossible ones."""
+        seen: set[Hashable] = set()
+        walls: list[Node] = []
+        for seed in chain([self.initial], beyond(walls, tunnel_calls)):
+            queue = deque([seed] if seed.key not in seen else [])
+            seen.add(seed.key)
+            yield from queue
+            while queue:
+                for other in self.graph.node(queue.popleft().state).neighbours.nodes:
+                    if other.key not in seen:
+                        seen.add(other.key)
+                        (queue if other.log_target > -math.inf else walls).append(other)
+                        if other.log_target > -math.inf:
+                            yield other
 
     def _probe(self) -> list[Node]:
         """Check the moves near the start, so that most faults show before anything is written."""
         nodes, calls = [], 0
-        for node in islice(self._reachable(), PROBE_STATES):
+        for node in islice(self._reachable(0), PROBE_STATES):
             nodes.append(node)
             for move, other in enumerate(node.neighbours.nodes):
                 if other.log_target > -math.inf and calls < PROBE_CALLS:

@@ -1,7 +1,6 @@
 """The walk over a plain-Python model's states. It is never compiled."""
 
 import math
-from bisect import bisect_right
 from typing import Any
 
 from dmcmc_cli.arrays import Array, Floats
@@ -53,16 +52,13 @@ class PlainWalk(Walk):
         return len(node.neighbours.nodes) if node.log_target > -math.inf else 0
 
     def propose(self, rng: Variates) -> int:
-        cumulative = self.cursor.neighbours.cumulative
-        return bisect_right(cumulative, rng.uniform() * cumulative[-1]) if cumulative else -1
+        return self.cursor.neighbours.draw(rng)
 
     def chance(self, move: int) -> float:
         return self.cursor.neighbours.chances[move]
 
     def log_hastings(self, move: int) -> float:
-        near = self.cursor.neighbours
-        back = near.nodes[move].neighbours.chances[self.cursor.node.reverse(move)]
-        return math.log(back / near.chances[move]) if back else -math.inf
+        return self.cursor.node.log_hastings(move)
 
     def log_ratio(self, move: int) -> float:
         if move < 0:  # There was nothing to propose.

@@ -5,6 +5,7 @@ The user's functions must be repeatable, so their answers for recent states are 
 
 import json
 import math
+from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,6 +62,11 @@ class Neighbours:
     def cumulative(self) -> list[float]:
         return list(accumulate(self.chances))
 
+    def draw(self, rng: Any) -> int:
+        """A move, or -1 if there is none."""
+        cumulative = self.cumulative
+        return bisect_right(cumulative, rng.uniform() * cumulative[-1]) if cumulative else -1
+
 
 class Node:
     """A state. The user's code is asked about it only when an answer is needed."""
@@ -92,6 +98,11 @@ class Node:
         if not self.graph.dimension:
             return text_of(self.state)
         return json.dumps(self.graph.coordinates(self.state), default=lambda number: number.item())
+
+    def log_hastings(self, move: int) -> float:
+        near = self.neighbours
+        back = near.nodes[move].neighbours.chances[self.reverse(move)]
+        return math.log(back / near.chances[move]) if back else -math.inf
 
     def reverse(self, move: int) -> int:
         other = self.neighbours.nodes[move]
