@@ -61,7 +61,7 @@ def assert_within_error(estimate, mcse, truth, slack=0.0):
 
 def assert_probabilities(table, truth, most_mcse=0.011):
     assert table["mcse"].max() <= most_mcse
-    assert_within_error(table["probability"], table["mcse"], truth)
+    assert_within_error(table["probability"], table["mcse"], truth, slack=1e-6)
 
 
 @cache

@@ -16,7 +16,7 @@ COMPILED = """
 """
 PLAIN = """
     initial = 0
-    def log_target(x): return 0.3 * x if x < 4 else -float("inf")
+    def log_target(x): return 0.3 * x if 0 <= x < 4 else -float("inf")
     def neighbors(x): return [1, 2, 3, 4] if x == 0 else {0, 3 - x}
 """
 

@@ -16,8 +16,9 @@ from dmcmc_cli.inference.plan import Stage
 from dmcmc_cli.inference.state import State
 from dmcmc_cli.inference.walk import Ability
 
-# A shorter run on a rugged target often looks precise before it has met a mode of a few percent.
-RARE_MODE_VISITS = 12 * 10**6
+# A mode that holds a probe for under 100 sweeps escapes the search. A run must be this long to
+# meet one of 1% twenty times. A large model makes do with so many visits to sites.
+RARE_MODE_SWEEPS, RARE_MODE_VISITS = 200_000, 12 * 10**6
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.model import Model, Report, Rows
 from dmcmc_cli.inference.modes.search import search_modes
 from dmcmc_cli.inference.modes.space import SiteSpace
-from dmcmc_cli.inference.moves import RARE_MODE_VISITS, Assembly, Moves
+from dmcmc_cli.inference.moves import RARE_MODE_SWEEPS, RARE_MODE_VISITS, Assembly, Moves
 from dmcmc_cli.inference.neighborhoods import (
     Box,
     BoxObserver,
@@ -38,8 +38,6 @@ from dmcmc_cli.limits import require_memory
 
 MOST_OBSERVED = 100  # coordinates that get a row of the summary, where nothing else is observed
 PLAIN_CALL_COST = 3e4  # of a density that runs as plain Python
-# A mode that a probe leaves is not found, so a run must last a hundred times as long as one.
-SEARCHED_SWEEPS = 10_000
 BURSTS = 32  # at a time
 NEEDED_BURSTS, SPARE_BURSTS = 0.25, 4.0  # as shares
 _BLOCK_STATES = 2**16
@@ -115,9 +113,8 @@ class BoxModel(Model):
         if fields.get("rugged") and kind != "swap":
             usual["sites"] = space = self.site_space()
             usual["search"] = partial(search_modes, space, self.variables)
-            usual["least_visits"] = min(SEARCHED_SWEEPS * n, RARE_MODE_VISITS)
-        elif fields.get("rugged"):
-            usual["least_visits"] = RARE_MODE_VISITS
+        if fields.get("rugged"):
+            usual["least_visits"] = min(RARE_MODE_SWEEPS * count // fan, RARE_MODE_VISITS)
         moves = Moves(
             new_state=self.walk, costs=costs, n_sites=max(1, count // fan), **usual | fields
         )

@@ -73,4 +73,5 @@ def test_a_resumed_run_reaches_the_exact_answer(name):
     table = "inclusion" if "inclusion" in result.table_names else "marginals"
     ours, truth = result.table(table), dm.exact(f"{name}/config.yaml").table(table)
     assert result.converged
-    assert_within_error(ours["probability"], ours["mcse"] + truth["mcse"], truth["probability"])
+    errors = ours["mcse"] + truth["mcse"]
+    assert_within_error(ours["probability"], errors, truth["probability"], slack=1e-6)

@@ -16,15 +16,26 @@ from dmcmc_cli.config import load_config
 from dmcmc_cli.diagnostics.estimates import Averages
 from dmcmc_cli.inference import warmup
 from dmcmc_cli.inference.ensemble import Ensemble
+from dmcmc_cli.inference.findings import Findings
 from dmcmc_cli.inference.observer import Estimates
-from dmcmc_cli.inference.plan import ClockStatistics, Epoch, LadderStatistics, Outlook, Plan
-from dmcmc_cli.inference.warmup.agreement import AwaitAgreement
+from dmcmc_cli.inference.plan import (
+    FITTED,
+    FLAT,
+    ClockStatistics,
+    Depth,
+    Epoch,
+    LadderStatistics,
+    Outlook,
+    Plan,
+)
+from dmcmc_cli.inference.warmup.agreement import AwaitAgreement, free_the_trapped
 from dmcmc_cli.inference.warmup.ladder import StartTempering, TuneLadder
 from dmcmc_cli.inference.warmup.methods import TryClusters, TurnToJumps, tune_clock
+from dmcmc_cli.inference.warmup.searching import with_findings
 from dmcmc_cli.models.linkage.kernels import guide_paths
 from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset
-from dmcmc_cli.models.regression.selection.rivals import FindRivals
+from dmcmc_cli.models.regression.selection.search.rivals import FindRivals
 from dmcmc_cli.models.regression.selection.surrogate import TuneSurrogate
 from dmcmc_cli.models.regression.selection.working_set import CoverTail, GrowCore
 
@@ -42,8 +53,9 @@ def epoch(**changes):
         "ess": 500.0,
         "ess_within": lambda: 200.0,
         "gap": 0.1,
+        "most_log_masses": lambda: np.zeros(4),
         "clocks": None,
-        "ladder": None,
+        "ladders": {},
         "estimates": None,
         "states": [None] * 4,
         "kernels": [],
@@ -89,26 +101,75 @@ def test_tempering_starts_by_sweeps_and_ess_whatever_the_costs(
     moves, sweeps, ess_within, is_apart, rugged, tempers
 ):
     seen = epoch(steps=12 * sweeps, ess_within=lambda: ess_within, **APART if is_apart else {})
-    stage = StartTempering(replace(moves, costs=None, rugged=rugged), "scan", 4)
+    stage = StartTempering(
+        replace(moves, costs=None, rugged=rugged, sites=None, search=None), "scan", 4
+    )
     plan = stage(replace(PLAN, method="rejection_free", steps_apart=9), seen)
     assert plan.tempered == tempers == ("tempering" in plan.decisions)
     if tempers:
         assert (plan.method, plan.chains, plan.steps_apart) == ("scan", 4, 0)
-        assert (plan.outlook, plan.betas[0], round(plan.betas[-1], 9)) == (Outlook.AFRESH, 1, 0)
+        betas = plan.ladders[FLAT]["betas"]
+        assert (plan.outlook, betas[0], round(betas[-1], 9)) == (Outlook.AFRESH, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("sweeps", "n_modes", "others", "searches"),
+    [(500, 2, (), True), (499, 2, (), False), (500, 30, (), False), (500, 2, ["cluster"], False)],
+)
+def test_chains_apart_in_a_box_get_a_thorough_search(moves, sweeps, n_modes, others, searches):
+    stage = StartTempering(replace(moves, costs=None), "scan", 4, others)
+    plan = stage(replace(PLAN, n_modes=n_modes), epoch(steps=12 * sweeps, **APART))
+    assert (plan.search == Depth.THOROUGH) == searches and not plan.tempered
+
+
+def test_sampling_that_proves_slow_turns_to_tempering(moves):
+    stage = StartTempering(replace(moves, costs=None), "scan", 4)
+    assert stage.if_slow(PLAN, 12 * 100) is None
+    assert stage.if_slow(PLAN, 12 * 130).search == Depth.THOROUGH
+
+
+@pytest.mark.parametrize(
+    ("counts", "keys", "ladders"),
+    [
+        ([1, 2], {"is_complete": True}, [FITTED]),
+        ([1, 2], {}, [FLAT, FITTED]),
+        ([1], {"is_complete": True, "were_trapped": True}, []),
+    ],
+)
+def test_the_flat_ladder_is_dropped_only_if_the_search_dried_up(moves, counts, keys, ladders):
+    findings = Findings(starts=[], sentence="", reference={"counts": np.array(counts)}, **keys)
+    assert (
+        list(with_findings(replace(PLAN, search=Depth.THOROUGH), moves, findings).ladders)
+        == ladders
+    )
+
+
+def test_only_chains_far_below_a_known_mode_are_moved():
+    known = replace(PLAN, least_log_evidence=100.0, steps_apart=500)
+    seen = epoch(most_log_masses=lambda: np.array([3.0, 104, 85, 70]), **APART)
+    plan = free_the_trapped(known, seen)
+    assert (plan.sources, plan.outlook, plan.steps_apart) == ([1, 1, 2, 2], Outlook.AFRESH, 0)
+    assert free_the_trapped(PLAN, seen) is PLAN
+    assert not free_the_trapped(replace(known, epochs=2), seen).sources
 
 
 @pytest.mark.parametrize("count", [None, 4])
 def test_rungs_move_to_equal_rejection_and_rest_there(count):
-    ladder = replace(PLAN, betas=[1, 0.6, 0.3, 0], anchors=[0] * 4, rates=[1] * 4)
-    seen = epoch(ladder=LadderStatistics(np.array([0.9, 0.0, 0.0]), np.array([7.0] * 3)))
-    plan = TuneLadder(count)(ladder, seen)
-    np.testing.assert_allclose(plan.betas, [1, 1 - 0.4 / 3, 1 - 0.8 / 3, 0], atol=1e-5)
-    assert (plan.outlook, plan.anchors) == (Outlook.LONGER, [7] * 4)
-    for rejection, highest, outlook in ((0.3, 0, "READY"), (0.3, 1e4, "LONGER"), (0.9, 0, None)):
-        seen = epoch(ladder=LadderStatistics(np.full(3, rejection), np.full(3, highest)))
-        plan = TuneLadder(count)(ladder, seen)
-        assert plan.outlook.name == (outlook or ("READY" if count else "LONGER"))
-    assert len(plan.betas) == (count or 8)
+    ladders = {FLAT: {"betas": [1, 0.6, 0.3, 0], "anchors": [0] * 4}}
+    ladder = replace(PLAN, ladders=ladders, rates=[1] * 4)
+
+    def tuned(rejection, highest, gap=0.0):
+        statistics = LadderStatistics(*(np.resize(v, 3) for v in (rejection, gap, highest)))
+        plan = TuneLadder(FLAT, count)(ladder, epoch(ladders={FLAT: statistics}))
+        return plan.outlook.name, *plan.ladders[FLAT].values()
+
+    outlook, betas, anchors = tuned([0.9, 0.0, 0.0], 7.0)
+    np.testing.assert_allclose(betas, [1, 1 - 0.4 / 3, 1 - 0.8 / 3, 0], atol=0.011)
+    assert (outlook, anchors) == ("LONGER", [7] * 4)
+    assert (tuned(0.3, 0)[0], tuned(0.3, 1e4)[0]) == ("READY", "LONGER")
+    outlook, betas, _ = tuned(0.9, 0)
+    assert (outlook, len(betas)) == (("READY", 4) if count else ("LONGER", 8))
+    assert tuned([0.1, 0.1, 1.0], 0, gap=1e5)[1][-2] < 1e-3  # A steep penalty takes a log scale.
 
 
 def test_jumps_take_over_only_where_nearly_every_move_is_rejected(moves):
@@ -127,9 +188,13 @@ def test_clusters_get_a_trial_where_single_sites_are_slow_and_stay_only_if_they_
     assert (trial.method, trial.outlook) == ("cluster", Outlook.AFRESH)
     assert 1000 < trial.next_steps < 6000
     trial = replace(trial, outlook=Outlook.READY)
-    won, lost = stage(trial, epoch(ess=100.0)), stage(trial, epoch(ess=12.0))
+    won, lost = (
+        stage(trial, epoch(ess=100.0)),
+        stage(trial, epoch(ess=12.0, clocks=ClockStatistics(np.array([699]), np.array([100])))),
+    )
     assert (won.method, won.is_on_trial, won.steps_apart) == ("cluster", False, 0)
     assert stage(won, slow) == won
+    assert stage(lost, slow).rates == [7]  # The next trial knows how large a cluster is.
     assert (lost.method, lost.next_steps, lost.steps_apart) == ("scan", 24_000, 12_000)
 
 

@@ -277,6 +277,7 @@ def test_zeros_that_wall_states_apart_are_crossed_and_evidence_is_obeyed():
     }
     result = dm.sample(config(target))
     assert_probabilities(result.marginals, [1 / 7, 6 / 7, 1 / 7, 6 / 7, 1])
+    result = dm.sample(config(target) | {"sampler": {"tempering": 12}})
     assert_within_error(result.log_evidence, result.log_evidence_mcse, np.log(14))
     with pytest.raises(dm.InputError, match="impossible"):
         dm.exact({"target": target | {"evidence": {0: 0, 1: 1}}})

@@ -37,6 +37,7 @@ from dmcmc_cli.models.user.state_graph import observed
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
 MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compiling would take.
+MOST_SPARE_CALLS = 10**6  # in wait for a rare mode, since the user's code may be slow
 TRIALS = 64  # states of each of two kinds, at which compiled code must agree with Python
 
 
@@ -86,8 +87,7 @@ class CompiledPython(BoxModel):
             rugged=True,
             log_reference_mass=None,  # Some states may be impossible.
         )
-        if self.neighborhood.kind == "swap":  # There is no search.
-            moves = replace(moves, least_visits=0)  # The user's code may take any time at all.
+        moves = replace(moves, least_visits=min(moves.least_visits, MOST_SPARE_CALLS))
         return moves if "bursts" in tuning else self.with_bursts(moves, SPARE_BURSTS)
 
     def bursts(self, tries: int) -> Bursts:

@@ -97,18 +97,20 @@ class PlainPython(Model):
     def _reachable(self, tunnel_calls: int = TUNNEL_CALLS) -> Iterator[Node]:
         """The possible states, outwards from the start; and then those beyond impossible ones."""
         seen: set[Hashable] = set()
-        walls: list[Node] = []
+        walls: list[tuple[Node, Node]] = []
         for seed in chain([self.initial], beyond(walls, tunnel_calls)):
             queue = deque([seed] if seed.key not in seen else [])
             seen.add(seed.key)
             yield from queue
             while queue:
-                for other in self.graph.node(queue.popleft().state).neighbours.nodes:
-                    if other.key not in seen:
-                        seen.add(other.key)
-                        (queue if other.log_target > -math.inf else walls).append(other)
-                        if other.log_target > -math.inf:
-                            yield other
+                node = self.graph.node(queue.popleft().state)
+                for other in (other for other in node.neighbours.nodes if other.key not in seen):
+                    seen.add(other.key)
+                    if other.log_target == -math.inf:
+                        walls.append((node, other))
+                    else:
+                        queue.append(other)
+                        yield other
 
     def _probe(self) -> list[Node]:
         """Check the moves near the start, so that most faults show before anything is written."""

@@ -47,18 +47,20 @@ class Tunnels(Kernel):
         return False
 
 
-def beyond(walls: list[Node], most_calls: int) -> Iterator[Node]:
-    """The possible states that tunnels reach from these impossible ones, the nearest first."""
+def beyond(walls: list[tuple[Node, Node]], most_calls: int) -> Iterator[Node]:
+    """The possible states that tunnels reach, the nearest first. Each of `walls` is a state and an
+    impossible neighbour of it, and the caller may add to them meanwhile."""
     depths: dict[Hashable, int] = {}
-    for wall in walls:  # The caller may add to them meanwhile.
+    for before, wall in walls:
+        depth = depths.setdefault(wall.key, 1)
         if most_calls <= 0:
             return
-        depth = depths.setdefault(wall.key, 1)
         with suppress(ModelError):
-            most_calls -= len(wall.neighbours.nodes)
-            for other in wall.neighbours.nodes:
+            most_calls -= len(near := wall.neighbours.nodes)
+            for other in near if before.key in wall.neighbours.places else ():
                 if other.log_target > -math.inf:
-                    yield other
+                    if wall.key in other.neighbours.places:
+                        yield other
                 elif other.key not in depths and depth + 1 < LONGEST:
                     depths[other.key] = depth + 1
-                    walls.append(other)
+                    walls.append((wall, other))

@@ -63,7 +63,9 @@ def _candidates(problem: LeastSquares, request: Request) -> Generator[None, None
     best, teams = max(c for c in found if c.strictness == 1), Teams(problem, request.rng)
     for _ in range(MOST_TEAM_ROUNDS):
         yield
-        joined = [np.union1d(best.columns, team) for team in teams.against(best.columns)]
+        joined = [
+            np.union1d(best.columns, team).astype(int) for team in teams.against(best.columns)
+        ]
         found += [c for columns in joined for c in problem.prune(columns)]
         found += [c for columns in joined for c in problem.as_it_is(columns)]
         if (leader := max(c for c in found if c.strictness == 1)).score < best.score + 1:
