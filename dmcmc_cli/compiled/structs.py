@@ -22,7 +22,6 @@ from inspect import isfunction
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
-from numba import typeof
 from numba.extending import typeof_impl
 
 from dmcmc_cli.compiled.program import declare
@@ -85,9 +84,12 @@ class Struct(metaclass=_Declared):
         def _replace(self, **changes: Any) -> Self: ...
 
 
+_struct_type: Callable[..., StructType] = cache(StructType)
+
+
 @typeof_impl.register(Struct)
 def _type_of(struct: Any, context: Any) -> StructType:
-    return StructType(type(struct), tuple(map(typeof, struct)))
+    return _struct_type(type(struct), tuple([typeof_impl(part, context) for part in struct]))
 
 
 @dataclass_transform(kw_only_default=True)

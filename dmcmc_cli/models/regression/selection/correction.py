@@ -20,6 +20,8 @@ from dmcmc_cli.models.regression.selection.exact_state import ExactState
 
 # A new chain accepts this many proposals untested, to reach the region where the surrogate holds.
 BURN_IN = 12
+# A share of steps are much shorter, so that the model can change even far out in a tail.
+SHORT_SHARE, SHORT_STEP = 0.4, 0.2
 
 
 class Tests(Record):
@@ -82,11 +84,11 @@ class CoefficientCorrection(Correction):
     def move_shared_coefficients(self, state: ExactState, shared: int, rng: Variates) -> None:
         """Put their new whitened values in `vector`."""
         z = state.vector[:shared]
-        if self.pcn_step < 1.0:
+        step = self.pcn_step * (SHORT_STEP if rng.uniform() < SHORT_SHARE else 1.0)
+        if step < 1.0:
             self.whiten_old_coefficients(state)
         for i in range(shared):
-            kept = math.sqrt(1.0 - self.pcn_step**2) * z[i] if self.pcn_step < 1.0 else 0.0
-            z[i] = kept + self.pcn_step * rng.normal()
+            z[i] = (math.sqrt(1.0 - step**2) * z[i] if step < 1.0 else 0.0) + step * rng.normal()
 
     def order_old_columns(self, state: ExactState) -> int:
         """Put those that the new model shares first, and return their number."""

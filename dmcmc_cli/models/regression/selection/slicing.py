@@ -17,7 +17,8 @@ MOST_SHRINKINGS = 200
 
 
 class SliceCoefficients(Kernel):
-    """Along the line on which, by the surrogate, the other coefficients follow one."""
+    """Along a line on which, by the surrogate, the coefficients follow one of them; or else along
+    the surrogate's mean, since near separation the long tail is that of their common scale."""
 
     @outline
     def step(self, state: ExactState, rng: Variates) -> bool:
@@ -25,9 +26,16 @@ class SliceCoefficients(Kernel):
         columns = factor.active[: factor.fit.count]
         if len(columns) == 0:
             return False
-        a = rng.below(len(columns))
-        line, sd = factor.inverse[a], math.sqrt(factor.inverse[a, a])
-        z = (state.coefficient(columns[a]) - factor.coefficients[a]) / sd
+        # z is the state's place on the line, in the surrogate's sds, each of which is line / scale.
+        a = rng.below(2 * len(columns))
+        if a < len(columns):
+            line, scale = factor.inverse[a], math.sqrt(factor.inverse[a, a])
+            z = (state.coefficient(columns[a]) - factor.coefficients[a]) / scale
+        else:
+            line, scale, z = factor.coefficients, math.sqrt(max(factor.fit.explained, 1e-300)), 0.0
+            for i, column in enumerate(columns):
+                product = state.surrogate.gram.products[state.place(column)]
+                z += product * (state.coefficient(column) - line[i]) / scale
         level = state.now.beta * state.accepted.log_excess - 0.5 * z * z - rng.exponential()
         width = NARROWEST * (WIDEST / NARROWEST) ** rng.uniform()
         low = -width * rng.uniform()
@@ -35,7 +43,7 @@ class SliceCoefficients(Kernel):
         for _ in range(MOST_SHRINKINGS):
             step = low + (high - low) * rng.uniform()
             for i, column in enumerate(columns):
-                state.vector[i] = state.coefficient(column) + step * line[i] / sd
+                state.vector[i] = state.coefficient(column) + step * line[i] / scale
             log_excess = state.log_excess(columns)
             if state.now.beta * log_excess - 0.5 * (z + step) ** 2 > level:
                 state.become(columns, log_excess)

@@ -36,7 +36,8 @@ def search_models(
     if highest == -math.inf:
         return Findings(starts=list(request.states), sentence="Searched for models, in vain.")
     modes = [x for value, x in ranked[:MOST_MODES] if value > highest - NEGLIGIBLE]
-    leaps = [x != best for x in modes if (x != best).sum() > 1]
+    # A chain can add or drop one predictor unaided, and most often trade one for another.
+    leaps = [x != best for x in modes if max((x > best).sum(), (x < best).sum()) > 1]
     tuning = request.tuning | core_including(
         space, request.tuning, np.flatnonzero(np.any(modes, 0))
     )
@@ -57,10 +58,11 @@ def search_models(
 def _candidates(problem: LeastSquares, request: Request) -> Generator[None, None, list[Candidate]]:
     """The best few under each of the problem's scores."""
     found: list[Candidate] = []
+    making_teams = request.map(Teams, [problem], request.rng.spawn(1))  # on another core meanwhile
     for columns, gram in lasso_supports(problem, request.rng, is_thorough=request.is_thorough):
         found += problem.prune(columns, gram)
         yield
-    best, teams = max(c for c in found if c.strictness == 1), Teams(problem, request.rng)
+    best, (teams,) = max(c for c in found if c.strictness == 1), making_teams
     for _ in range(MOST_TEAM_ROUNDS):
         yield
         joined = [

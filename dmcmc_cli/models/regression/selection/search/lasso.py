@@ -16,8 +16,8 @@ from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
 LOWERINGS, LOWEST = 6, 0.02  # of the penalty, and its last share of the largest product
 SHAKE = 0.3  # the sd of its log
 # Recovery is chancy among few rows, where rounds are also cheap. So their number is this over the
-# size of a full lasso, within a range.
-ROUNDS_BY_SIZE, LEAST_ROUNDS, MOST_ROUNDS, THOROUGHNESS = 1e5, 3, 40, 4
+# square of a full lasso's size, within a range.
+ROUNDS_BY_SIZE, LEAST_ROUNDS, MOST_ROUNDS, THOROUGHNESS = 2.5e5, 3, 40, 4
 MOST_SWEEPS, SETTLED = 30, 0.01  # of coordinate descent; and its largest step, over the penalty
 
 
@@ -94,7 +94,7 @@ def lasso_supports(
         lasso.refit(np.full(width, penalty), penalty)
         if number == 1:
             yield lasso.support()
-    rounds = np.clip(ROUNDS_BY_SIZE / problem.most**2 * 8, LEAST_ROUNDS, MOST_ROUNDS)
+    rounds = np.clip(ROUNDS_BY_SIZE / problem.most**2, LEAST_ROUNDS, MOST_ROUNDS)
     for _ in range(int(rounds) * (THOROUGHNESS if is_thorough else 1)):
         sizes, penalties = lasso.sizes, penalty * rng.lognormal(0, SHAKE, width)
         penalties[lasso.columns] /= 1 + sizes * np.count_nonzero(sizes) / (2 * sizes.sum() + 1e-300)

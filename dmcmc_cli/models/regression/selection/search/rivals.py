@@ -15,6 +15,7 @@ from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.compiled import entry_point, inline, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.inference.plan import Epoch, Outlook, Plan, Tuning
+from dmcmc_cli.inference.warmup.agreement import SCOUTING_EPOCHS
 from dmcmc_cli.models.regression.selection.kernels import redraw_subset
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
@@ -45,7 +46,7 @@ class FindRivals:
         chances = epoch.estimates.features.by_chain[:, : self.space.n_predictors].max(axis=0)
         walk = self.new_walk(epoch.states[plan.epochs % len(epoch.states)].x.copy())
         mode, found = rivals(walk, chances, epoch.stream("rivals"))
-        if epoch.apart:
+        if epoch.apart and plan.epochs >= SCOUTING_EPOCHS:
             found += [mask for best in plan.tuning["best"] if (mask := best != mode).sum() > 1]
         leaps = np.unique(np.vstack([known, *found]), axis=0) if found else known
         if len(leaps) == len(known):

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.compiled import Struct, entry_point, inline
+from dmcmc_cli.compiled import Struct, entry_point, inline, outline
 from dmcmc_cli.compiled import linear_algebra as la
+from dmcmc_cli.compiled.vector import fill
 from dmcmc_cli.models.regression.selection.gram import Entries
 from dmcmc_cli.models.regression.selection.search.pruning import RIDGE, LeastSquares
 
 MOST_MATES, MOST_TEAMS = 8, 5
 WORDS = 8  # of 64 signs each
 # Columns are alike if their signs agree, or disagree, by this many more than half: four sds.
-LEAST_LIKENESS = 2 * 8 * math.sqrt(WORDS)
-# Among more columns than this, each is compared only with as many that share its first few signs.
-WINDOW, PASSES = 2048, WORDS
+LEAST_LIKENESS = round(2 * math.sqrt(64 * WORDS))
+# Among many columns, each word in turn sorts them, and each is compared only with the next so many.
+WINDOW = 512
 NEGLIGIBLE = 10.0  # nats that a team may lose
 U = np.uint64
 
@@ -31,6 +32,7 @@ class Mates(Struct):
     columns: Ints
     likeness: Ints
 
+    @outline
     def offer(self, column: int, mate: int, likeness: int) -> None:
         mates, known, place = self.columns[column], self.likeness[column], MOST_MATES - 1
         if likeness > known[place] and mate not in mates:
@@ -50,21 +52,24 @@ def _ones(word: Any) -> Any:
     )
 
 
+@outline
+def _add_differences(out: Ints, word: Any, others: Array) -> None:
+    for j in range(len(out)):
+        out[j] += _ones(word ^ others[j])
+
+
 @entry_point
-def _compare(signs: Array, order: Ints, mates: Mates, likeness: Ints) -> None:
+def _compare(signs: Array, order: Ints, mates: Mates, scratch: Ints) -> None:
     """`signs` has a row for each word, and its columns are in `order`."""
     for i in range(len(order)):
-        count, best = min(WINDOW, len(order) - i - 1), 0
-        for j in range(count):
-            unlike = 0
-            for word in range(WORDS):
-                unlike += _ones(signs[word, i] ^ signs[word, U(i + 1 + j)])
-            likeness[j] = abs(unlike - 32 * WORDS)
-            best = max(best, likeness[j])
-        for j in range(count if best > LEAST_LIKENESS else 0):
-            if likeness[j] > LEAST_LIKENESS:
-                mates.offer(order[i], order[i + 1 + j], likeness[j])
-                mates.offer(order[i + 1 + j], order[i], likeness[j])
+        excess = scratch[: len(order) - i - 1]  # of the signs that differ, over half of them
+        fill(excess, -32 * WORDS)
+        for word in range(WORDS):
+            _add_differences(excess, signs[word, i], signs[word][i + 1 :])
+        for j in range(len(excess)):
+            if abs(excess[j]) > LEAST_LIKENESS:
+                mates.offer(order[i], order[i + 1 + j], abs(excess[j]))
+                mates.offer(order[i + 1 + j], order[i], abs(excess[j]))
 
 
 @entry_point
@@ -83,9 +88,11 @@ class Teams:
         self.problem, width = problem, problem.space.n_columns
         signs = np.packbits(problem.source.projections(64 * WORDS, rng) > 0, axis=1).view(U)
         mates = Mates(np.full((width, MOST_MATES), -1), np.zeros((width, MOST_MATES), np.int64))
-        for word in signs.T[: PASSES if width > 2 * WINDOW else 2 if width > WINDOW else 1]:
+        is_wide = width > 2 * WORDS * WINDOW
+        scratch = np.zeros(WINDOW if is_wide else width, np.int64)
+        for word in signs.T[: WORDS if is_wide else 1]:
             order = np.argsort(np.minimum(word, ~word))  # A column and its negative sort together.
-            _compare(np.ascontiguousarray(signs[order].T), order, mates, np.zeros(WINDOW, np.int64))
+            _compare(np.ascontiguousarray(signs[order].T), order, mates, scratch)
         self.teams = np.column_stack([np.arange(width), mates.columns])[mates.columns[:, 0] >= 0]
         self.roots = np.zeros((len(self.teams), 1 + MOST_MATES, 1 + MOST_MATES))
         _factorise(problem.source.entries(), problem.scales, self.teams, self.roots)
