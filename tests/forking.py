@@ -24,6 +24,9 @@ class Forked:
     def __mul__(self, factor):
         return Forked(self.script, self.index, self.scale * factor, self.shift * factor)
 
+    def __truediv__(self, divisor):
+        return self * (1 / divisor)
+
     def __sub__(self, amount):
         return Forked(self.script, self.index, self.scale, self.shift - amount)
 

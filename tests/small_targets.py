@@ -14,6 +14,7 @@ COMPILED = """
     initial = [1, 0, 1]
     def log_target(x): return 0.4 * x[0] * x[1] - 0.3 * x[2] if x[0] + x[2] else -1.0
 """
+WALLED = "import math\ndef log_target(x): return -math.inf if x.sum() % 2 else 0.4 * x[0] - x[1]"
 PLAIN = """
     initial = 0
     def log_target(x): return 0.3 * x if 0 <= x < 4 else -float("inf")
@@ -67,6 +68,7 @@ TARGETS = {
         "block_on": ["b"],
     },
     "compiled": lambda: python_target(COMPILED, low=0, high=1),
+    "walled": lambda: python_target(WALLED, low=0, high=[2, 1, 1]),
     "plain": lambda: python_target(PLAIN),
 }
 WALKS = [

@@ -69,11 +69,14 @@ def batch_means_mcse(chains: Sequence[Series], width: int) -> Floats:
     return np.concatenate([_mcse([c._replace(sums=c.sums[:, b]) for c in chains]) for b in blocks])
 
 
-def floored(mcse: Floats, ess: float, *, smooth: bool) -> Floats:
-    """What was rarely or never seen in `ess` effective draws may have a chance of 1 / ess.
+def widened(mcse: Floats, chances: Floats, ess: float, *, smooth: bool) -> Floats:
+    """A few visits say little of how many were due, so a rare value's error is that of four more
+    (after Agresti & Coull 1998). What was never seen may have a chance of 1 / ess.
 
     `smooth` features are conditional probabilities, which see rare events without a visit.
     """
+    rarity = np.maximum(np.minimum(chances, 1 - chances), np.maximum(mcse, 1e-300))
+    mcse = mcse * np.sqrt(1 + 4 * (mcse / rarity) ** 2)  # The visits number (rarity / mcse)².
     return np.where(mcse <= (0.0 if smooth else 1 / (ess + 2)), 1 / (ess + 2), mcse)
 
 

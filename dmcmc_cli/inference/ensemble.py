@@ -12,7 +12,7 @@ from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.compiled.saving import parts
 from dmcmc_cli.diagnostics import verdict as verdicts
-from dmcmc_cli.diagnostics.estimates import Averages, Moments, batch_means_mcse, floored
+from dmcmc_cli.diagnostics.estimates import Averages, Moments, batch_means_mcse, widened
 from dmcmc_cli.diagnostics.verdict import Verdict
 from dmcmc_cli.inference import tempering
 from dmcmc_cli.inference.chain import Chain, advance
@@ -110,7 +110,7 @@ class Ensemble:
         def mcse() -> Floats:
             errors = batch_means_mcse(series, readings.n_probabilities or sums[0].shape[1])
             smooth = readings.features == "conditional means"
-            return floored(errors, moments.least_ess, smooth=smooth)
+            return widened(errors, features.mean[: len(errors)], moments.least_ess, smooth=smooth)
 
         features = Averages(np.stack([s.mean() for s in series]), mcse)
         kept = [r.sample.snapshots[: r.sample.rows.used] for r in recorders]

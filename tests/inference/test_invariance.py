@@ -10,7 +10,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from forking import Abandoned, law_of
-from helpers import linear_data, regression, write
+from helpers import linear_data, python_target, regression, write
 from scipy import stats
 from small_targets import job_for
 
@@ -26,7 +26,9 @@ from dmcmc_cli.inference.kernels.kernel import Clock, Corrected, Correction, InT
 from dmcmc_cli.inference.kernels.naive import Naive
 from dmcmc_cli.inference.kernels.sampler import Setting
 from dmcmc_cli.inference.kernels.scan import SKIPPED, Scan
+from dmcmc_cli.inference.modes.reference import Mixture
 from dmcmc_cli.models.regression.selection.kernels import Leaps, RedrawSubset
+from dmcmc_cli.models.user.tunnels import Tunnels
 
 ROUNDING = 1e-8  # A cluster's bonds are drawn from 30 bits.
 
@@ -256,6 +258,56 @@ def test_a_corrected_kernel_is_in_detailed_balance_with_the_target():
         return Corrected.of(Through(hotter, Naive()), FromHotter(hotter))
 
     assert_balanced(flows_of(masses_of(job), one_step(job, kernel_for)), 8 * 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "neighborhood"), [("qubo", "flip"), ("network", "category"), ("walled", "step")]
+)
+def test_bursts_are_in_detailed_balance(name, neighborhood):
+    job = job_for(name, neighborhood)
+    masses = masses_of(job, 0.6)
+    flows = flows_of(masses, one_step(job, lambda _: as_plain(job.model.bursts(1)), 0.6))
+    assert_balanced(flows, sum(mass > 0 for mass in masses.values()))
+
+
+def test_tunnels_are_in_detailed_balance_under_an_uneven_proposal():
+    source = """
+        initial = 0
+        def log_target(x): return 0.3 * x if x in (0, 2, 5) else -float("inf")
+        def proposal(x): return [(x + 1) % 7, (x - 1) % 7], [0.0, 0.2 * x]
+    """
+    job = build_job(load_config({"target": python_target(source)}))
+
+    def step(x, rng):
+        Tunnels().dig(state := state_at(job, x), rng)
+        return tuple(state.x), 1.0
+
+    assert_balanced(flows_of(masses_of(job), step), 6)
+
+
+@pytest.mark.parametrize("rung", [1, 2])
+@pytest.mark.parametrize("labels", [[0, 0, 0], [0, 1, 0]])
+def test_a_visit_keeps_its_rung_of_a_fitted_ladder(labels, rung):
+    job, rng, betas = job_for("network", "category"), np.random.default_rng(0), [1, 0.4, 0]
+    labels, beta, space = np.array(labels), betas[rung], job.model.site_space()
+    laws = np.hstack([rng.dirichlet(np.ones(size), 2) for size in job.model.sizes])
+    logs = rng.normal(size=(labels.max() + 1, 2, 3))
+    reference = {"laws": laws, "labels": labels, "counts": np.full(len(logs), 2)}
+    reference |= {"betas": np.array(betas[::-1]), "log_weights": logs[..., ::-1]}
+
+    def mass(x):
+        chances = laws[:, space.box.offsets + x] ** (1 - beta)
+        sums = (np.exp(c[:, rung]) @ chances[:, labels == b].prod(1) for b, c in enumerate(logs))
+        return math.exp(beta * job.model.log_target(np.array(x))) * math.prod(sums)
+
+    def step(x, rng):
+        state, mixture = state_at(job, x), Mixture.of(reference, space, betas)
+        mixture.score(state.x, 0)
+        mixture.visit(state, rung, beta, 0, 1, rng)
+        return tuple(state.x), 1.0
+
+    masses = {x: mass(x) for x in masses_of(job)}
+    assert_invariant(flows_of(masses, step), len(masses))
 
 
 def selection(p):

@@ -1,12 +1,32 @@
+import signal
+import time
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
-from helpers import assert_within_error, birthwt, dmcmc, pima, python_target, regression, row, write
+from helpers import (
+    assert_within_error,
+    birthwt,
+    dmcmc,
+    pima,
+    python_target,
+    regression,
+    row,
+    spawn,
+    write,
+)
 from scipy import integrate, special, stats
 
 import dmcmc_cli as dm
+from dmcmc_cli.config import load_config
 from dmcmc_cli.diagnostics.pareto import pareto_k
+from dmcmc_cli.inference.variational.chains import drift
+from dmcmc_cli.inference.variational.gaussian import Gaussian
+from dmcmc_cli.inference.variational.proposal import Proposal
+from dmcmc_cli.inference.variational.sample import Sample
+from dmcmc_cli.models.build import build_posterior
 from dmcmc_cli.models.regression.families.binomial import Binomial
 
 X, Y = np.linspace(-2, 2, 20), [int(c) for c in "00001000010111101111"]
@@ -183,3 +203,55 @@ def test_models_are_compared_by_evidence_on_the_rows_that_all_can_use():
     variants[1]["target"] = {"data": pima().assign(type=lambda d: d["glu"] > 120)}
     with pytest.raises(dm.InputError, match="same outcomes"):
         dm.compare(settings)
+
+
+def own(formula, initial="[0.0]", **run):
+    source = f"import numpy as np\ninitial = {initial}\ndef log_joint(t): return {formula}"
+    return {"seed": 1, "target": python_target(source), "run": run}
+
+
+def test_each_coefficient_has_an_error_that_covers_its_mean_and_a_precise_sd():
+    results = [dm.vi(one_slope(*CASES[4][:3]) | {"seed": seed}) for seed in range(60)]
+    slopes = pd.concat([result.coefficients for result in results])
+    assert stats.kstest((slopes["mean"] - CASES[4][4]) / slopes["mcse"], "norm").pvalue > 1e-4
+    np.testing.assert_allclose(slopes["sd"], CASES[4][5], rtol=4.5 * 0.02)
+
+
+def test_a_long_tailed_density_is_fitted_in_a_bounded_time():
+    result = dm.vi(own("0.1 * t[0] - np.exp(t[0])"))
+    assert result.converged
+    assert_within_error(result.log_evidence, result.log_evidence_mcse, special.gammaln(0.1))
+    assert_within_error(*result.coefficients.iloc[0][["mean", "mcse"]], special.digamma(0.1))
+
+
+def test_a_second_mode_is_found_and_either_named_or_fitted():
+    humps = "np.logaddexp(-t[0] ** 2 / 2, {} - (t[0] + 15) ** 2 / 2)"
+    rivals, dominant = (dm.vi(own(humps.format(height))) for height in (-1, 20))
+    assert not rivals.converged and "another mode near [-15." in rivals.verdict
+    assert dominant.converged
+    assert dominant.coefficients["mean"][0] == pytest.approx(-15, abs=0.01)
+
+
+@pytest.mark.parametrize(("lowest", "drifts"), [(-np.inf, False), (-0.8, True)])
+def test_chains_drift_from_a_sample_that_lacks_the_neck_of_a_funnel(lowest, drifts):
+    rng, funnel = np.random.default_rng(0), "-t[0] ** 2 / 2 - t[0] - (t[1] / np.exp(t[0])) ** 2 / 2"
+    posterior = build_posterior(load_config(own(funnel, "[0.0, 0.0]")).settings.target)
+    v, z = rng.normal(size=(2, 20_000))
+    proposal = Proposal(Gaussian(np.zeros(2), np.diag([1.0, 2.0])), 6.0)
+    sample = Sample(np.column_stack([v, z * np.exp(v)]), np.where(v > lowest, 0, -np.inf), proposal)
+    assert (drift(posterior, sample, rng) is not None) == drifts
+
+
+def test_the_time_limit_and_ctrl_c_each_keep_what_there_is():
+    slow = "__import__('time').sleep(1e-4) or open('begun', 'w').close() or -(t**2).sum()"
+    outcome = dmcmc("vi", write("c.yaml", own(slow, max_seconds=0.5)), "--out", "timed")
+    assert outcome.exit_code == 3 and "max_seconds" in outcome.stderr
+    Path("begun").unlink()
+    process = spawn("vi", write("c.yaml", own(slow.replace("1e-4", "1e-3"))), "--out", "stopped")
+    while not Path("begun").exists():
+        time.sleep(0.05)
+    time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate()[1] and process.returncode == 130
+    for name in ("timed", "stopped"):
+        assert len(dm.load(name).coefficients) == 1 and not dm.load(name).converged

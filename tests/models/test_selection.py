@@ -348,3 +348,27 @@ def test_the_empty_model_predicts_with_its_own_noise():
 def test_a_core_with_no_room_is_not_converged(tiny_core):
     data = linear_data(n=200, p=18).assign(y=lambda d: d["y"] + d.iloc[:, 4:14].sum(axis=1))
     assert "room for every predictor" in dm.sample(config(regression(data), steps=5000)).verdict
+
+
+@pytest.mark.parametrize("noise", [1e-7, 0])
+def test_a_response_that_is_fitted_exactly_selects_only_its_own_predictors(noise):
+    data = linear_data(n=50, p=8)
+    data["y"] = data["x0"] - 2 * data["x1"] + noise * data["y"]
+    for command in (dm.sample, dm.exact):
+        result = command(config(regression(data, prior={"g": "zellner_siow"})))
+        chances = result.inclusion["probability"]
+        assert result.converged and chances[:2].min() > 0.9999 and chances[2:].max() < 1e-4
+        assert "rounding" in result.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_units_however_extreme_change_no_probability(kind, scale):
+    data = linear_data(signal=1.5)
+    data["y"] = data["y"] > 0 if kind == "logistic" else data["y"]
+    scaled = data.assign(
+        x0=scale * data["x0"], y=data["y"] if kind == "logistic" else data["y"] * scale
+    )
+    usual, found = (dm.sample(config(regression(d, kind))).inclusion for d in (data, scaled))
+    errors = np.hypot(usual["mcse"], found["mcse"])
+    assert_within_error(found["probability"], errors, usual["probability"], slack=1e-6)

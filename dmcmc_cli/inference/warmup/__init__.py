@@ -75,6 +75,8 @@ def second_thoughts(job: Job, plan: Plan, steps: float) -> Plan | None:
 
 def review(job: Job, plan: Plan, epoch: Epoch) -> tuple[Plan, int]:
     """The revised plan, and the steps of its next epoch. With none, warm-up is over."""
+    if plan.doubt:  # No tuning could lift it.
+        return plan, 0
     revised = replace(plan, outlook=Outlook.READY, epochs=plan.epochs + 1, sources=())
     for stage in stages(job, plan):
         revised = stage(revised, epoch)

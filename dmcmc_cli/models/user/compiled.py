@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ from dmcmc_cli.models.user.user_file import UserFile, shown
 
 MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compiling would take.
 MOST_SPARE_CALLS = 10**6  # in wait for a rare mode, since the user's code may be slow
+FIRST_STRIDES, LEAST_STRIDE = 16, 8  # across the box; and in values
 TRIALS = 64  # states of each of two kinds, at which compiled code must agree with Python
 
 
@@ -147,8 +148,27 @@ class CompiledPython(BoxModel):
             ) from None
 
     def dispersed_start(self, rng: np.random.Generator) -> Array:
+        """Anywhere in the box; or if that is impossible, as far as a random walk gets."""
+        if self.neighborhood.kind != "swap":
+            x = super().dispersed_start(rng)
+            if self.code.log_target(x) > -math.inf:
+                return self._uphill(x) if self.neighborhood.kind == "step" else x
         steps = min(100 + 4 * len(self.low), 2000) + int(rng.integers(2))
         return next(islice(self._wander(rng, self._is_possible), steps, None))
+
+    def _uphill(self, x: Array) -> Array:
+        """By strides that halve, since from far out in a wide box short steps may never arrive."""
+        here, stride = self.code.log_target(x), int(self.sizes.max()) // FIRST_STRIDES
+        while stride >= LEAST_STRIDE:
+            for site, way in product(range(len(x)), (-stride, stride)):
+                for _ in range(FIRST_STRIDES):
+                    y = x.copy()
+                    y[site] = np.clip(x[site] + way, self.low[site], self.box.high[site])
+                    if not (there := self.code.log_target(y)) > here:
+                        break
+                    x, here = y, there
+            stride //= 2
+        return x
 
     def _wander(
         self, rng: np.random.Generator, is_possible: Callable[[Array], bool]

@@ -42,6 +42,10 @@ class Coefficients(ABC):
         """A close lower bound, where that is quicker to find."""
         return self.log_evidence(x)
 
+    def notes_on(self, x: Array) -> list[str]:
+        """What the user should know, if this model is typical."""
+        return []
+
     def tuning_at(self, x: Array) -> Tuning:
         """Any changes that suit its kernels to the best model known."""
         return {}

@@ -20,7 +20,7 @@ from dmcmc_cli.models.regression.selection.exact_state import ExactState
 
 # A new chain accepts this many proposals untested, to reach the region where the surrogate holds.
 BURN_IN = 12
-# A share of steps are much shorter, so that the model can change even far out in a tail.
+# Where the surrogate is poor, some steps are much shorter, so that a model can change in its tail.
 SHORT_SHARE, SHORT_STEP = 0.4, 0.2
 
 
@@ -35,6 +35,7 @@ class Tests(Record):
 
 class CoefficientCorrection(Correction):
     pcn_step: float  # 1 draws the shared coefficients afresh
+    short_share: float
     tests: Tests
     # Scratch:
     order: Ints  # of working columns
@@ -42,10 +43,10 @@ class CoefficientCorrection(Correction):
     root: Floats
 
     @classmethod
-    def of(cls, state: ExactState, pcn_step: float, *, is_new: bool) -> Self:
+    def of(cls, state: ExactState, pcn_step: float, *, is_poor: bool, is_new: bool) -> Self:
         size = len(state.columns)
         scratch = np.zeros(size, np.int64), np.zeros(size), np.zeros((size, size))
-        return cls(pcn_step, Tests(untested=BURN_IN * is_new), *scratch)
+        return cls(pcn_step, SHORT_SHARE * is_poor, Tests(untested=BURN_IN * is_new), *scratch)
 
     @outline
     def log_ratio(self, state: ExactState, rng: Variates) -> float:
@@ -84,7 +85,7 @@ class CoefficientCorrection(Correction):
     def move_shared_coefficients(self, state: ExactState, shared: int, rng: Variates) -> None:
         """Put their new whitened values in `vector`."""
         z = state.vector[:shared]
-        step = self.pcn_step * (SHORT_STEP if rng.uniform() < SHORT_SHARE else 1.0)
+        step = self.pcn_step * (SHORT_STEP if rng.uniform() < self.short_share else 1.0)
         if step < 1.0:
             self.whiten_old_coefficients(state)
         for i in range(shared):

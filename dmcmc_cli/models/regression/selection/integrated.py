@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled import outline
 from dmcmc_cli.compiled.vector import exp, unsigned
 from dmcmc_cli.errors import InputError
@@ -109,10 +109,22 @@ class IntegratedCoefficients(Coefficients):
         return len(columns) <= self.dof and _is_regular(self.gram.block(columns, columns))
 
     def log_evidence(self, x: Array) -> float:
-        columns = self.space.design.matrix[self.space.columns_in(x)].T
-        residuals = self.y - columns @ np.linalg.lstsq(columns, self.y)[0]
-        _, by_g = self._log_joint_with_g(np.array([residuals @ residuals]), columns.shape[1])
+        columns = self.space.columns_in(x)
+        _, by_g = self._log_joint_with_g(np.array([self._unexplained(columns)]), len(columns))
         return float(np.logaddexp.reduce(by_g[0]))
+
+    def _unexplained(self, columns: Ints) -> float:
+        slopes = np.linalg.lstsq(self.gram.block(columns, columns), self.gram.products[columns])[0]
+        residuals = self.y - slopes @ self.space.design.matrix[columns]
+        return float(residuals @ residuals)
+
+    def notes_on(self, x: Array) -> list[str]:
+        if self._unexplained(self.space.columns_in(x)) > 100 * ROUNDING:
+            return []
+        return [
+            "The predictors give the response almost exactly. An effect of under a millionth of "
+            "its sd cannot be told from rounding, and is left out."
+        ]
 
     def _log_joint_with_g(self, unexplained: Floats, k: int) -> tuple[Floats, Floats]:
         """A grid of g; and for each 1 - R², the log prior mass there plus the log Bayes factor."""

@@ -117,7 +117,12 @@ class Selection(Model):
             "coefficient_draws": draws,
             "terms": lambda: space.design.terms_table(coefficients.units),
         }
-        return Report(made, "inclusion")
+
+        def facts() -> dict[str, Any]:
+            typical = estimates.features.mean[: space.n_predictors] > 0.5
+            return {"notes": coefficients.notes_on(typical)}
+
+        return Report(made, "inclusion", facts)
 
     def log_n_states(self, most: float) -> float:
         return self.space.prior.log_n_models

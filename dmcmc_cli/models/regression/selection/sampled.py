@@ -46,7 +46,7 @@ from dmcmc_cli.models.regression.selection.workspace import Workspace
 from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NormalPriors
 
 MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
-TESTS_A_SLICE = 12
+TESTS_A_SLICE = {False: 32, True: 12}  # by whether the surrogate is poor
 MOST_JUMPS = 100  # for each column between tests. By then the model is independent already.
 MOST_KEPT = 2**25  # numbers, of all the models' coefficients in an enumeration
 MOST_UNSOUND = 1e-4  # probability, of the models whose importance weights cannot be trusted
@@ -85,7 +85,7 @@ class SampledCoefficients(Coefficients):
 
     def moves(self, tuning: Tuning) -> Moves:
         space, data, pcn_step = self.space, self.whole.likelihood, float(tuning["pcn_step"])
-        gram = surrogate_gram(self.whole, tuning)
+        gram, is_poor = surrogate_gram(self.whole, tuning), bool(tuning["refits"])
         shared = Workspace(space, tuning, gram, self.whole.log_prior_at_zero, space.n_columns)
         excess = Excess(
             family=compiled_family(type(data.family)),
@@ -101,10 +101,12 @@ class SampledCoefficients(Coefficients):
 
         def compose(chain: Assembly) -> Kernel:
             walk = chain.state.surrogate
-            correction = CoefficientCorrection.of(chain.state, pcn_step, is_new=chain.is_new)
+            correction = CoefficientCorrection.of(
+                chain.state, pcn_step, is_poor=is_poor, is_new=chain.is_new
+            )
             sampler = Through(walk, shared.sampler_on(walk, chain.sampler))
             leaps = Corrected.of(Through(walk, shared.leaps()), correction)
-            slices = Every.of(TESTS_A_SLICE * pcn_step, SliceCoefficients())
+            slices = Every.of(TESTS_A_SLICE[is_poor] * pcn_step, SliceCoefficients())
             beside = Every.of(chain.stride, leaps, Through(walk, RedrawSubset.new()), slices)
             return InTurn(Corrected.of(sampler, correction), beside)
 
