@@ -32,7 +32,8 @@ def coverage(target, seeds=200):
     name = "inclusion" if "inclusion" in exact.table_names else "marginals"
     truth = exact.table(name)["probability"]
     for seed in range(seeds):
-        result = dm.sample({"seed": seed, "target": target})
+        method = "tempered_gibbs" if name == "inclusion" else "scan"  # `auto` would be exact.
+        result = dm.sample({"seed": seed, "target": target, "sampler": {"method": method}})
         table, summary = result.table(name), result.summary
         hits += list(
             ((table["probability"] - truth).abs() <= 2 * table["mcse"])[truth.between(0.01, 0.99)]

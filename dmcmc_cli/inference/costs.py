@@ -29,6 +29,7 @@ class Costs(NamedTuple):
     # A step of the kernels that run beside the sampler, and the moves' share for each of them:
     auxiliary: float = 0.0
     auxiliary_share: float = 8.0
+    is_spare: bool = False  # whether they keep to that share even in a tiny space
     reweigh: float = 0.0  # every move after that step, for a sampler that holds weights
 
 
@@ -52,6 +53,8 @@ class Pace(NamedTuple):
 
         chore = costs.auxiliary + costs.reweigh
         auxiliary = spacing(chore, costs.auxiliary_share) if chore else NEVER
+        if costs.is_spare:
+            auxiliary = max(auxiliary, costs.auxiliary_share * chore / step)
         reading = spacing(READING_COST + costs.observe + costs.stretch, READING_SHARE)
         reading = math.ceil(min(reading, auxiliary))
         if thin:

@@ -55,7 +55,8 @@ class Plan:
     # While another method is on trial: what to go back to, and what it must beat.
     incumbent: dict[str, Any] | None = None
     cluster_size: float = 0.0  # the mean, in the last trial of cluster moves
-    sources: Sequence[int] = ()  # by chain, the one whose state it takes; by default its own
+    # By chain, the x and the continuous values from which it is to go on; by default, its own.
+    restarts: Sequence[tuple[Array, Floats]] = ()
     decisions: dict[str, str] = field(default_factory=dict)  # the last word on each topic
 
     @property
@@ -127,6 +128,9 @@ class Epoch:
     states: Sequence[Any]  # by chain
     kernels: Sequence[Any]
     stream: Callable[[str], Any]  # of random numbers, for a named purpose
+
+    def positions(self) -> list[tuple[Array, Floats]]:
+        return [(state.x.copy(), state.continuous.values.copy()) for state in self.states]
 
     @property
     def agree(self) -> bool:

@@ -252,7 +252,9 @@ class Simulation:
             gaps = [abs(other - beta) if on == name else math.inf for on, other in old]
             nearest.append(int(np.argmin([1 - beta, *gaps])))
         count = len(self.ensemble.chains) if plan.search else plan.chains
-        chains = map(self.ensemble.replicas, (plan.sources or range(count))[:count])
+        if plan.restarts:
+            return [[position] for position in plan.restarts[:count]]
+        chains = map(self.ensemble.replicas, range(count))
         return [[replicas[rung] for rung in nearest] for replicas in chains]
 
     def _begin_epoch(self, plan: Plan, steps: int, starts: list[list[Replica]]) -> None:
@@ -298,7 +300,7 @@ class Simulation:
 
     def _reopen_warmup(self) -> None:
         """Draws after an unfinished warm-up can never be trusted, so they become part of it."""
-        progress, plan = self.progress, self.ensemble.plan
+        progress, plan = self.progress, replace(self.ensemble.plan, restarts=())
         plan = plan.saying(
             "budget",
             "Took up warm-up again under the larger budget, and counted the earlier draws as part "

@@ -129,7 +129,7 @@ class BoxModel(Model):
             return InTurn(moves.compose(chain), Every.of(chain.stride, self.bursts(BURSTS)))
 
         cost = BURSTS * 3 * (moves.costs.ratio + moves.costs.apply)
-        costs = moves.costs._replace(auxiliary=cost, auxiliary_share=share)
+        costs = moves.costs._replace(auxiliary=cost, auxiliary_share=share, is_spare=True)
         methods = moves.methods[:1] if share == NEEDED_BURSTS else moves.methods
         return replace(moves, compose=compose, costs=costs, methods=methods)
 

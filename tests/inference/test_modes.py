@@ -31,7 +31,7 @@ def test_small_problems_of_the_trial_are_solved_exactly(family):
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family not in SLOW])
-def test_large_problems_of_the_trial_converge_to_their_answers(family):
+def test_large_problems_of_the_trial_converge_to_their_answers(family, never_exact):
     outcome = attempt(family, 1)
     assert outcome["converged"] and not outcome["wrong"] and outcome["sampled"], outcome["note"]
 

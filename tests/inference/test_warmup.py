@@ -28,6 +28,7 @@ from dmcmc_cli.inference.plan import (
     Outlook,
     Plan,
 )
+from dmcmc_cli.inference.state import State, discrete_only
 from dmcmc_cli.inference.warmup.agreement import AwaitAgreement, free_the_trapped
 from dmcmc_cli.inference.warmup.ladder import StartTempering, TuneLadder
 from dmcmc_cli.inference.warmup.methods import TryClusters, TurnToJumps, tune_clock
@@ -57,7 +58,7 @@ def epoch(**changes):
         "clocks": None,
         "ladders": {},
         "estimates": None,
-        "states": [None] * 4,
+        "states": [State(*discrete_only(np.array([i]))) for i in range(4)],
         "kernels": [],
         "stream": lambda purpose: Stream.seeded(np.random.SeedSequence(0)),
     }
@@ -148,9 +149,10 @@ def test_only_chains_far_below_a_known_mode_are_moved():
     known = replace(PLAN, least_log_evidence=100.0, steps_apart=500)
     seen = epoch(most_log_masses=lambda: np.array([3.0, 104, 85, 70]), **APART)
     plan = free_the_trapped(known, seen)
-    assert (plan.sources, plan.outlook, plan.steps_apart) == ([1, 1, 2, 2], Outlook.AFRESH, 0)
+    assert [x[0] for x, _ in plan.restarts] == [1, 1, 2, 2]
+    assert (plan.outlook, plan.steps_apart) == (Outlook.AFRESH, 0)
     assert free_the_trapped(PLAN, seen) is PLAN
-    assert not free_the_trapped(replace(known, epochs=2), seen).sources
+    assert not free_the_trapped(replace(known, epochs=2), seen).restarts
 
 
 @pytest.mark.parametrize("count", [None, 4])
@@ -193,7 +195,8 @@ def test_clusters_get_a_trial_where_single_sites_are_slow_and_stay_only_if_they_
         stage(trial, epoch(ess=12.0, clocks=ClockStatistics(np.array([699]), np.array([100])))),
     )
     assert (won.method, won.is_on_trial, won.steps_apart) == ("cluster", False, 0)
-    assert stage(won, slow) == won
+    assert stage(won, slow) is won
+    assert [x[0] for x, _ in lost.restarts] == [0, 1, 2, 3]
     assert stage(lost, slow).rates == [7]  # The next trial knows how large a cluster is.
     assert (lost.method, lost.next_steps, lost.steps_apart) == ("scan", 24_000, 12_000)
 

@@ -42,7 +42,7 @@ class Course(Struct):
     gap: int  # sweeps between readings of the conditionals
     readings: int  # in each half. As many come before, to settle.
     halves: Floats
-    is_free: Array
+    resistance: Floats  # by site, as in `Sites.heat_bath`; -1 if no other value was possible
 
 
 @dataclass(eq=False)
@@ -50,6 +50,7 @@ class Probe:
     x: Array  # a state of its mode
     log_target: float
     halves: Floats  # a law from each half of its readings
+    resistance: Floats
     is_free: Array  # by site, whether it had a way to change
     is_typical: bool
     law: Floats = field(init=False)
@@ -88,7 +89,7 @@ def settle(walk: ValueWalk, sites: Sites, sweep: Kernel, course: Course, rng: Va
             _sweep(walk, sweep, 1.0, course.gap, rng)
         if reading >= 0 or len(sites.conditional) > 2:  # Then sweeps alone are slow to settle.
             half = course.halves[(reading + course.readings) // course.readings]
-            sites.heat_bath(walk, half, course.is_free, rng)
+            sites.heat_bath(walk, half, course.resistance, rng)
     return log_target
 
 
@@ -140,7 +141,7 @@ class Prober:
             gap=self.gap,
             readings=readings,
             halves=np.zeros((3, self.n_values * (readings > 0))),
-            is_free=np.zeros(n, bool),
+            resistance=np.full(n, -1.0),
         )
 
     def log_target(self, x: Array) -> float:
@@ -152,8 +153,12 @@ class Prober:
         tools, course = self.new_tools(), self._course(recipe, self.readings)
         log_target = self._settle(*tools, course, _stream(seed))
         halves = (course.halves[1:] / self.readings).astype(np.float32)
-        is_free = course.is_free | (np.maximum.reduceat(halves.mean(axis=0), self.firsts) < 0.999)
-        return Probe(course.start, log_target, halves, is_free, recipe.is_typical)
+        is_free = (course.resistance >= 0) | (
+            np.maximum.reduceat(halves.mean(axis=0), self.firsts) < 0.999
+        )
+        return Probe(
+            course.start, log_target, halves, course.resistance, is_free, recipe.is_typical
+        )
 
 
 def _stream(seed: int) -> Stream:

@@ -106,7 +106,9 @@ class Search:
         slowness = math.ceil(math.sqrt(min(self.sizes.max() - 1, 16))) or 1
         readings = math.ceil(effort.length * READINGS / math.sqrt(slowness))
         self.prober = Prober(self._new_tools, request.states[0], GAP, readings)
-        self.starts = Starts(space, effort.length * FIRST_SWEEPS * slowness, self.rng)
+        self.starts = Starts(
+            space, effort.length * FIRST_SWEEPS * slowness, self.prober.log_target, self.rng
+        )
         size = effort.values / np.minimum(self.sizes, 8).sum()
         self.round_size = int(np.clip(size, effort.least_probes, effort.most_probes))
         self.count, self.is_complete = 0, False
@@ -130,7 +132,7 @@ class Search:
             own = [Recipe(x, is_typical=True) for x in states]
         else:
             own = [starts.cooled(x, b, 1.0, is_typical=True) for x, b in zip(states, (1.0, 0.2))]
-        recipes = starts.constants(self.prober.log_target) + own
+        recipes = starts.constants() + own
         recipes += islice(starts.unguided(), max(self.round_size - len(recipes), len(own) % 2 + 1))
         probes = yield from self._probe(recipes)
         self.typical = [probe for probe in probes if probe.is_typical]

@@ -5,7 +5,7 @@ site's values are at its `Box.offsets`.
 """
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -91,11 +91,11 @@ class Sites(Struct):
         return total
 
     @outline
-    def heat_bath(self, walk: ValueWalk, law: Floats, is_free: Any, rng: Variates) -> None:
+    def heat_bath(self, walk: ValueWalk, law: Floats, resistance: Floats, rng: Variates) -> None:
         """Draw each site from its conditional, which is added to `law`.
 
-        An ordered site keeps to its hump, as the chain's short steps would. `is_free` marks the
-        sites that have some other possible value.
+        An ordered site keeps to its hump, as the chain's short steps would. `resistance` is
+        raised to the most that another possible value would lose.
         """
         chances = self.conditional
         for site in range(len(walk.x)):
@@ -105,7 +105,8 @@ class Sites(Struct):
             last, top = self.explore(walk, site, 1, top)
             total = 0.0
             for i in range(unsigned(first - low), unsigned(last - low + 1)):
-                is_free[site] |= chances[i] > -math.inf and signed(i) != value - low
+                if chances[i] > -math.inf and signed(i) != value - low:
+                    resistance[site] = max(resistance[site], top - chances[i])
                 chances[i] = exp(chances[i] - top)
                 total += chances[i]
             left, drawn = rng.uniform() * total, value

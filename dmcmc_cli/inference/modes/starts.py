@@ -8,29 +8,37 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas, Mode
-from dmcmc_cli.inference.modes.probes import Recipe
+from dmcmc_cli.inference.modes.probes import LEAST_CHANCE, Recipe
 from dmcmc_cli.inference.modes.residual import KnownModes
 from dmcmc_cli.inference.modes.space import SiteSpace
 
 DIAGONAL_POINTS = 1024
 LOG_GREEDS = 0.5, 6
 HOTTEST, COLDEST = 1e-3, 8.0  # values of β
+WAYPOINTS, MOST_SCREENED, LOCAL_STRIDES = (0.1, 0.3, 0.5, 0.7, 0.9), 200, 10
 LEADERS = 8  # modes, from which further probes set out
 HELD_SHARE = 4  # of the first sweeps, one in so many are needed where a site is held
 
 
 class Starts:
-    def __init__(self, space: SiteSpace, sweeps: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        space: SiteSpace,
+        sweeps: int,
+        log_target: Callable[[Array], float],
+        rng: np.random.Generator,
+    ) -> None:
+        self.log_target = log_target
         self.space, self.sweeps, self.rng = space, sweeps, rng
         self.low, self.sizes = space.box.low, space.box.high - space.box.low + 1
-        self.is_tried = np.zeros(len(self.low), bool)  # by site, whether it has been held
+        self.is_tried = np.zeros(self.sizes.sum(), bool)  # by value, whether a site was held at it
 
-    def constants(self, log_target: Callable[[Array], float]) -> list[Recipe]:
+    def constants(self) -> list[Recipe]:
         """Along the box's diagonal: every state of categories, or the peaks of ordered values."""
         count = int(min(self.sizes.max(), DIAGONAL_POINTS))
         points = [self._on_diagonal(share) for share in np.linspace(0, 1, count)]
         if count > 2:
-            logs = np.array([log_target(x) for x in points])
+            logs = np.array([self.log_target(x) for x in points])
             if self.space.radius:
                 is_peak = (np.diff(logs, prepend=-np.inf) > 0) & ~(np.diff(logs, append=np.nan) > 0)
                 points, logs = [points[i] for i in np.flatnonzero(is_peak)], logs[is_peak]
@@ -58,14 +66,18 @@ class Starts:
         """From the modes that are known, in turn with more from nowhere."""
         unguided, laws = self.unguided(), [atlas.law(k) for k in range(min(atlas.depth, LEADERS))]
         known = np.max(laws, axis=0)
+        leaders = [atlas.state(rank) for rank in range(len(laws))]
         for turn, rank in enumerate(cycle(range(len(laws)))):
-            x = atlas.state(rank if turn % 2 else 0)
+            x = leaders[rank if turn % 2 else 0]
             yield self._forced(x, atlas, known)
             yield self._spliced(x, others[int(self.rng.integers(len(others)))])
             yield next(unguided)
             # A sum of tables is seldom a mixture, but a user's code often is.
-            for _ in range(1 if self.space.graph or self.space.radius else 4):
-                yield self._underrated(atlas.widest_modes()[:LEADERS])
+            for _ in range(1 if self.space.graph else 4):
+                if self.space.radius:
+                    yield self._beyond_a_valley(leaders)
+                else:
+                    yield self._underrated(atlas.widest_modes()[:LEADERS])
             if self.space.n_colours and turn % 2 == 0:
                 yield Recipe(self.rng.permutation(self.space.n_colours)[x])
 
@@ -73,14 +85,16 @@ class Starts:
         """In each part, hold one site at a value that the known modes rule out, while the rest
         adapt. The sites that most firmly refuse it, such as a disease among its symptoms, go first.
         """
-        firmness: Floats = -np.log(known + 1e-40) * self.rng.uniform(1, 1.2, len(known))
-        firmness[self.is_tried[atlas.owners] | (self.sizes[atlas.owners] == 1)] *= 1e-9
+        refusal = np.maximum(atlas.base.resistance, 0)[atlas.owners] * (known < LEAST_CHANCE)
+        firmness = (refusal - np.log(known + LEAST_CHANCE)) * self.rng.uniform(1, 1.2, len(known))
+        firmness /= 1 + np.bincount(atlas.owners, self.is_tried)[atlas.owners]
+        firmness[self.is_tried] *= 1e-9
         parts = atlas.labels[atlas.owners]
         tops = np.zeros(parts.max() + 1)
         np.maximum.at(tops, parts, firmness)
         places = np.flatnonzero((firmness == tops[parts]) & (firmness > 0))
         sites, x = atlas.owners[places], x.copy()
-        x[sites], self.is_tried[sites] = places - self.space.box.offsets[sites], True
+        x[sites], self.is_tried[places] = places - self.space.box.offsets[sites], True
         betas = np.ones(math.ceil(self.sweeps / (1 if self.space.radius else HELD_SHARE)))
         return Recipe(x, betas, sites, self.sizes.max())
 
@@ -90,6 +104,26 @@ class Starts:
         known = KnownModes.of(log_laws, [mode.most for mode in modes], self.rng.uniform(0.5, 3))
         greeds = np.full(2 * self.sweeps, 10 ** self.rng.uniform(*LOG_GREEDS))
         return Recipe(self.low + self.rng.integers(self.sizes), greeds, known=known)
+
+    def _beyond_a_valley(self, leaders: list[Array]) -> Recipe:
+        """A random state from which the straight way to each known mode leads down somewhere. This
+        hill–valley test (Ursem 1999) costs a few values, where a probe costs thousands."""
+
+        def rises(x: Array, here: float, mode: Array) -> bool:
+            for share in WAYPOINTS:
+                there = self.log_target(np.round(x + share * (mode - x)))
+                if there < here:
+                    return False
+                here = there
+            return True
+
+        for _ in range(MOST_SCREENED):
+            x = self.low + self.rng.integers(self.sizes)
+            here = self.log_target(x)
+            nearest = sorted(leaders, key=lambda mode: np.abs(mode - x).sum())
+            if not any(rises(x, here, mode) for mode in nearest):
+                break
+        return Recipe(x, np.ones(self.sweeps), reach=max(self.sizes.max() / LOCAL_STRIDES, 2))
 
     def _spliced(self, x: Array, other: Array) -> Recipe:
         """A ball of another state, about a site where the two differ."""

@@ -77,7 +77,7 @@ def review(job: Job, plan: Plan, epoch: Epoch) -> tuple[Plan, int]:
     """The revised plan, and the steps of its next epoch. With none, warm-up is over."""
     if plan.doubt:  # No tuning could lift it.
         return plan, 0
-    revised = replace(plan, outlook=Outlook.READY, epochs=plan.epochs + 1, sources=())
+    revised = replace(plan, outlook=Outlook.READY, epochs=plan.epochs + 1, restarts=())
     for stage in stages(job, plan):
         revised = stage(revised, epoch)
         if revised.outlook == Outlook.AFRESH:

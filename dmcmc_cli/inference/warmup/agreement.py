@@ -20,8 +20,12 @@ def free_the_trapped(plan: Plan, epoch: Epoch) -> Plan:
         return plan
     sources = np.arange(len(is_trapped))
     sources[is_trapped] = np.resize(sources[~is_trapped], is_trapped.sum())
+    positions = epoch.positions()
     return plan.asking(
-        Outlook.AFRESH, sources=sources.tolist(), next_steps=epoch.steps // 2, steps_apart=0.0
+        Outlook.AFRESH,
+        restarts=[positions[i] for i in sources],
+        next_steps=epoch.steps // 2,
+        steps_apart=0.0,
     ).saying("trapped", "Moved chains out of modes that have no weight.")
 
 

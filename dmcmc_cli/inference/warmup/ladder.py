@@ -81,7 +81,7 @@ class StartTempering:
 
     def begin(self, plan: Plan, reason: str) -> Plan:
         plan = replace(
-            plan, chains=self.chains, epochs=0, steps_apart=0.0, next_steps=0, sources=()
+            plan, chains=self.chains, epochs=0, steps_apart=0.0, next_steps=0, restarts=()
         )
         if self.method != plan.method:
             plan = with_method(plan, self.method, self.moves).saying(

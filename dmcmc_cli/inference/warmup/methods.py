@@ -85,6 +85,7 @@ class TryClusters:
             "rates": plan.rates,
             "steps": epoch.steps,
             "steps_apart": plan.steps_apart,
+            "positions": epoch.positions(),
             "ess": epoch.ess / chains,
         }
         trial = replace(plan, method="cluster", rates=[plan.cluster_size or self.moves.n_sites])
@@ -110,6 +111,9 @@ class TryClusters:
             rates=usual["rates"],
             next_steps=2 * usual["steps"],
             steps_apart=usual["steps_apart"],
+            restarts=usual[
+                "positions"
+            ],  # Clusters may have emptied a mode that sites cannot refill.
             cluster_size=tune_clock(plan, epoch).rates[0],
         ).saying("clusters", "Tried cluster moves, which at first did no better than single sites.")
 

@@ -67,7 +67,8 @@ class PlainPython(Model):
             restore=1000,
             features=100 + 100 * self.graph.dimension,
             auxiliary=TRIES * (1000 + listing),
-            auxiliary_share=4.0,
+            auxiliary_share=8.0,
+            is_spare=True,
             observe=200 + 200 * len(self.readings.observables),
         )
         return Moves(

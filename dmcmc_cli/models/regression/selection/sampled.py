@@ -1,11 +1,13 @@
 """Coefficients that are sampled: any exponential family, with independent normal priors."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, frozen
+from dmcmc_cli.inference.costs import NEVER
 from dmcmc_cli.inference.kernels.kernel import Corrected, Every, InTurn, Kernel, Through
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Estimates, Observer
@@ -19,6 +21,7 @@ from dmcmc_cli.models.regression.posterior import (
     coefficient_priors,
     likelihood_of,
 )
+from dmcmc_cli.models.regression.selection.births import Births
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
 from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
 from dmcmc_cli.models.regression.selection.exact_state import (
@@ -47,6 +50,7 @@ from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NormalPriors
 
 MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
 TESTS_A_SLICE = {False: 32, True: 12}  # by whether the surrogate is poor
+TESTS_A_BIRTH = 2
 MOST_JUMPS = 100  # for each column between tests. By then the model is independent already.
 MOST_KEPT = 2**25  # numbers, of all the models' coefficients in an enumeration
 MOST_UNSOUND = 1e-4  # probability, of the models whose importance weights cannot be trusted
@@ -61,6 +65,10 @@ class SampledCoefficients(Coefficients):
         self.whole = RegressionPosterior(likelihood_of(design), *coefficient_priors(design, prior))
         self.units, self.cost_of_a_model = design.units(), 1e7 + 1e4 * space.n_rows
         self.gram = RowGram(design.matrix, np.zeros(0), *np.zeros((2, space.n_columns)))
+
+    @cached_property
+    def births(self) -> Births:
+        return Births.of(self.space, self.whole)
 
     def first_tuning(self) -> tuple[Floats, Tuning]:
         promise, surrogate = first_surrogate(self.space, self.whole)
@@ -107,7 +115,12 @@ class SampledCoefficients(Coefficients):
             sampler = Through(walk, shared.sampler_on(walk, chain.sampler))
             leaps = Corrected.of(Through(walk, shared.leaps()), correction)
             slices = Every.of(TESTS_A_SLICE[is_poor] * pcn_step, SliceCoefficients())
-            beside = Every.of(chain.stride, leaps, Through(walk, RedrawSubset.new()), slices)
+            births = Every.of(
+                TESTS_A_BIRTH if self.births.is_lopsided.any() else NEVER, self.births
+            )
+            beside = Every.of(
+                chain.stride, leaps, Through(walk, RedrawSubset.new()), slices, births
+            )
             return InTurn(Corrected.of(sampler, correction), beside)
 
         costs, k = shared.costs(), shared.usual_columns
