@@ -2,8 +2,8 @@
 
     python benchmarks/trial.py [--each N] [--first SEED] [--large] [FAMILY ...]
 
-Each runs on the defaults, but for a limit of one minute and one core. Only the whole trial rewrites
-the table in the docs.
+Each runs on the defaults, but for a limit of one minute and one core. A trial of every family
+from the first seed rewrites the table in the docs.
 """
 
 import argparse
@@ -100,7 +100,7 @@ if __name__ == "__main__":
     runs = pd.DataFrame(outcomes)
     groups = [*runs.groupby("family", sort=False), ("all", runs)]
     rows = [{"Family": name.replace("_", " ")} | summarised(group) for name, group in groups]
-    if asked.families or asked.large or asked.each != EACH:
+    if asked.families or asked.large or asked.first:
         print(pd.DataFrame(rows).round(2).to_string(index=False))
     else:
         publish("trial", rows)

@@ -104,7 +104,7 @@ class Moments:
         first, second = np.split(np.stack([chain.mean() for chain in chains]), 2, axis=1)
         within = np.maximum(second - first**2, 0.0)
         self.readings = _pooled_readings(chains)
-        self.by_chain = self._origin + first + offsets
+        self.by_chain, self.sds_by_chain = self._origin + first + offsets, np.sqrt(within)
         self.mean = self._origin + (first + offsets).mean(axis=0)
         variance = within.mean(axis=0) + (first + offsets).var(axis=0)
         rounding = (ROUNDING * np.abs(self.mean)) ** 2

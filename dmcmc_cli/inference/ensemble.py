@@ -27,6 +27,9 @@ from dmcmc_cli.inference.state import State
 from dmcmc_cli.inference.tempering import Ladder, Replica
 from dmcmc_cli.inference.walk import Walk
 
+MOST_ERRORS = 5  # standard errors, by which a bound allows for chance
+ENTROPY_MARGIN = 3  # times. One short epoch shows only a part of an entropy.
+
 Spill = Callable[[int, Draws], None]  # takes a chain's number, and draws that it has no room for
 
 
@@ -138,8 +141,10 @@ class Ensemble:
             ess=moments.least_ess,
             ess_within=lambda: moments.ess_within,
             gap=gaps.max(initial=0.0),
-            most_log_masses=lambda: self._most_log_masses(
-                moments.by_chain[:, 0], estimates.features.by_chain
+            most_log_masses=lambda: (
+                moments.by_chain[:, 0]
+                + MOST_ERRORS * moments.sds_by_chain[:, 0]
+                + ENTROPY_MARGIN * self._entropy(estimates.features.by_chain)
             ),
             clocks=self._clocks(),
             ladders={name: self._ladder_statistics(name) for name in self.plan.ladders},
@@ -198,19 +203,19 @@ class Ensemble:
         verdict.weigh_time_apart(self.plan.steps_apart / all_steps, run.mcse)
         return verdict
 
-    def _most_log_masses(self, log_targets: Floats, features: Floats) -> Floats:
-        """From their means. The log weight of the states that a chain visits is its mean log target
-        plus its entropy, and an entropy is at most the sum of its marginals'."""
+    def _entropy(self, features: Floats) -> Floats:
+        """Of the marginals, which is at least that of the whole. The log weight of the states that
+        a chain visits is its mean log target plus its entropy."""
         chances = features[..., : self.job.model.readings.n_probabilities].clip(0, 1)
         if chances.shape[-1] == len(self.job.model.variables):  # They are those of bits.
             chances = np.concatenate([chances, 1 - chances], axis=-1)
-        return log_targets - (chances * np.log(np.maximum(chances, 1e-300))).sum(axis=-1)
+        return -(chances * np.log(np.maximum(chances, 1e-300))).sum(axis=-1)
 
     def _most_log_evidence(self, moments: Moments, estimates: Estimates) -> float:
-        highest = moments.mean[0] + 5 * np.nan_to_num(moments.mcse[0])
-        most = self._most_log_masses(highest, estimates.features.mean)
+        most = moments.mean[0] + MOST_ERRORS * np.nan_to_num(moments.mcse[0])
+        most += self._entropy(estimates.features.mean)
         evidence, mcse = self.log_evidence() or (math.inf, 0.0)
-        return float(np.fmin(most, evidence + 5 * mcse))
+        return float(np.fmin(most, evidence + MOST_ERRORS * mcse))
 
     def _weigh_stillness(self, verdict: Verdict, moments: Moments) -> None:
         """A chain may rightly stand still, on a state that holds nearly all the probability."""

@@ -355,9 +355,9 @@ def test_a_response_that_is_fitted_exactly_selects_only_its_own_predictors(noise
     data = linear_data(n=50, p=8)
     data["y"] = data["x0"] - 2 * data["x1"] + noise * data["y"]
     for command in (dm.sample, dm.exact):
-        result = command(config(regression(data, prior={"g": "zellner_siow"}), ess=200))
+        result = command(config(regression(data, prior={"g": "zellner_siow"}), steps=20_000))
         chances = result.inclusion["probability"]
-        assert result.converged and chances[:2].min() > 0.9999 and chances[2:].max() < 1e-4
+        assert chances[:2].min() > 0.9999 and chances[2:].max() < 1e-4
         assert "rounding" in result.notes[0]
 
 

@@ -15,6 +15,7 @@ CHAINS = 256
 # Steps of each. A density that is known to be log-concave has no neck, and needs only a few.
 STEPS, CONCAVE_STEPS = 600, 4
 LOOKS = 16
+TAIL = 0.005
 SHORTEST, LONGEST = 0.1, 6.0  # a step along one axis, in the fit's sds given the other axes
 # A drift counts if it is so many standard errors, and such a share of an sd.
 LEAST_ERRORS, LEAST_DRIFT = 4.5, 0.05
@@ -32,9 +33,10 @@ def drift(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> str
         return np.column_stack([z, np.abs(z), (log_joints - logs.mean()) / (logs.std() + 1e-9)])
 
     run = _hamiltonian if posterior.has_gradients else _by_axes
-    later = np.mean(
-        [readings(*look) for look in run(posterior, sample, starts.copy(), rng)], axis=0
-    )
+    looks = run(posterior, sample, starts.copy(), rng)
+    if len(looks) > 1 and (name := _spilling(posterior, sample, [points for points, _ in looks])):
+        return name
+    later = np.mean([readings(*look) for look in looks], axis=0)
     changes = later - readings(starts, logs)
     # The starts are draws from a sample that has an error of its own, which the chains work off.
     first = readings(sample.points, 0 * sample.weights)
@@ -44,6 +46,15 @@ def drift(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> str
     excess = np.abs(changes.mean(axis=0)) / np.maximum(LEAST_ERRORS * errors, LEAST_DRIFT)
     names = [*posterior.names, *posterior.names, "the log density"]
     return names[excess.argmax()] if excess.max() > 1 else None
+
+
+def _spilling(posterior: Posterior, sample: Sample, looks: list[Floats]) -> str | None:
+    """A coefficient in whose tails the chains spend too long. That shows well before a mean moves."""
+    levels, points = [TAIL, 1 - TAIL], np.concatenate(looks)
+    low, high = np.quantile(sample.points, levels, 0, method="inverted_cdf", weights=sample.weights)
+    shares = np.maximum((points < low).mean(axis=0), (points > high).mean(axis=0))
+    most = TAIL + LEAST_ERRORS * np.sqrt(TAIL * (1 / CHAINS + 1 / sample.ess))
+    return posterior.names[shares.argmax()] if shares.max() > most else None
 
 
 def _hamiltonian(
