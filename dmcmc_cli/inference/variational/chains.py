@@ -49,7 +49,7 @@ def drift(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> str
 
 
 def _spilling(posterior: Posterior, sample: Sample, looks: list[Floats]) -> str | None:
-    """A coefficient in whose tails the chains spend too long. That shows well before a mean moves."""
+    """A coefficient in whose tails the chains spend too long. That shows before a mean moves."""
     levels, points = [TAIL, 1 - TAIL], np.concatenate(looks)
     low, high = np.quantile(sample.points, levels, 0, method="inverted_cdf", weights=sample.weights)
     shares = np.maximum((points < low).mean(axis=0), (points > high).mean(axis=0))
