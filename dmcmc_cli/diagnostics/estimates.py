@@ -70,13 +70,13 @@ def batch_means_mcse(chains: Sequence[Series], width: int) -> Floats:
 
 
 def widened(mcse: Floats, chances: Floats, ess: float, *, smooth: bool) -> Floats:
-    """A few visits say little of how many were due, so a rare value's error is that of four more
-    (after Agresti & Coull 1998). What was never seen may have a chance of 1 / ess.
+    """A value that was visited too seldom also seems too precise. So two errors are made to reach
+    the far end of Wilson's (1927) interval. What was never seen may have a chance of 1 / ess.
 
     `smooth` features are conditional probabilities, which see rare events without a visit.
     """
-    rarity = np.maximum(np.minimum(chances, 1 - chances), np.maximum(mcse, 1e-300))
-    mcse = mcse * np.sqrt(1 + 4 * (mcse / rarity) ** 2)  # The visits number (rarity / mcse)².
+    ratio = mcse / np.maximum(chances * (1 - chances), np.maximum(mcse, 1e-300))
+    mcse = mcse * (ratio * np.abs(1 - 2 * chances) + np.hypot(1, ratio))
     return np.where(mcse <= (0.0 if smooth else 1 / (ess + 2)), 1 / (ess + 2), mcse)
 
 

@@ -60,7 +60,7 @@ class Ensemble:
         while self._advance(chain):
             chain.recorder.make_room(partial(spill, index) if keeps_all else None)
             for name in self.plan.ladders:
-                getattr(chain.ladders, name).stones.merge_if_full()
+                getattr(chain.ladders, name).bridges.merge_if_full()
         if isinstance(model, RunsUserCode):
             model.raise_fault(chain.state)
 

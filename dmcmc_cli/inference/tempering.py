@@ -6,8 +6,9 @@ rungs then offer to swap, even pairs and odd pairs alternately. A chain may have
 meet at the target: one from the model's own flat reference, and one from that of its modes.
 
 A state's *slope* between two rungs is the log ratio of their densities there, over their gap in β.
-From a flat reference it is the log likelihood. The log evidence is the stepping-stone sum
-Σ log E[exp(Δβ · slope)], each expectation taken at the hotter rung of a pair.
+From a flat reference it is the log likelihood. With r = exp(Δβ · slope), a pair's normalisers are in
+the ratio E_hot[√r] / E_cold[1 / √r], which is the geometric bridge of Meng & Wong (1996). Using both
+sides matters: it counts the weight of states that the target visits and a reference rules out.
 """
 
 import math
@@ -73,7 +74,7 @@ class Ladder(Struct):
     until_round: Countdown
     rounds: Rounds
     visit_clock: Clock
-    stones: Batches
+    bridges: Batches  # the numerator of each pair, and then each denominator
     # By replica:
     xs: Array
     continuous: Floats
@@ -85,7 +86,7 @@ class Ladder(Struct):
         if not self.until_round.is_due(rng):
             return False
         _run_round(self, state, kernel, rng)
-        return self.stones.count_one()
+        return self.bridges.count_one()
 
     def slope(self, pair: int, replica: int) -> float:
         return self.log_likelihoods[replica]
@@ -120,12 +121,13 @@ class Ladder(Struct):
         self.stow(state, self.rungs[rung]["replica"])
 
     def swap(self, rng: Variates) -> None:
-        stones = self.stones.sums[self.stones.open_row()]
-        for pair in range(len(self.rungs) - 1):
+        sums, n_pairs = self.bridges.sums[self.bridges.open_row()], len(self.rungs) - 1
+        for pair in range(n_pairs):
             cold, hot = self.rungs[pair], self.rungs[pair + 1]
             of_cold, of_hot = self.slope(pair, cold["replica"]), self.slope(pair, hot["replica"])
             step = cold["beta"] - hot["beta"]
-            stones[pair] += math.exp(min(step * (of_hot - cold["anchor"]), 300.0))
+            sums[pair] += math.exp(min(step / 2 * (of_hot - cold["anchor"]), 300.0))
+            sums[n_pairs + pair] += math.exp(min(step / 2 * (cold["anchor"] - of_cold), 300.0))
             cold["highest"] = max(cold["highest"], of_cold, of_hot)
             acceptance = math.exp(min(step * (of_hot - of_cold), 0.0))
             cold["rejection"] += 1.0 - acceptance
@@ -212,7 +214,7 @@ def build_ladders(
             until_round=Countdown.every(seldom * pace.exchange / pace.reading),
             rounds=Rounds(stretches=stretches, most_steps=LONGEST_VISIT * pace.exchange),
             visit_clock=Clock(),
-            stones=Batches.empty(count - 1),
+            bridges=Batches.empty(2 * (count - 1)),
             xs=np.stack([x for x, _ in own]),
             continuous=np.stack([usual if values is None else values for _, values in own]),
             log_likelihoods=np.zeros(count),
@@ -225,9 +227,9 @@ def build_ladders(
 
 
 def forget_counts(ladder: Ladder) -> None:
-    ladder.rungs["rejection"] = ladder.rungs["gap"] = ladder.stones.sums[:] = 0.0
+    ladder.rungs["rejection"] = ladder.rungs["gap"] = ladder.bridges.sums[:] = 0.0
     ladder.rounds.count = ladder.rounds.round_trips = 0
-    ladder.stones.filling.count = ladder.stones.filling.doublings = 0
+    ladder.bridges.filling.count = ladder.bridges.filling.doublings = 0
 
 
 def by_pair(ladders: Sequence[Ladder], field: str) -> Floats:
@@ -238,13 +240,13 @@ def by_pair(ladders: Sequence[Ladder], field: str) -> Floats:
 
 def log_normaliser_ratio(ladders: Sequence[Ladder]) -> tuple[float, float]:
     """log Z(1) - log Z(0) and its standard error, by the delta method."""
-    chains = [ladder.stones.series() for ladder in ladders]
+    chains = [ladder.bridges.series() for ladder in ladders]
     if min(chain.readings for chain in chains) == 0:
         return math.nan, math.nan
     means = np.mean([chain.mean() for chain in chains], axis=0)
     if not ((means > 1e-100) & (means < 1e100)).all():  # Warm-up ended before it set the anchors.
         return math.nan, math.nan
-    rungs = ladders[0].rungs
-    value = np.log(means).sum() - np.diff(rungs["beta"]) @ rungs["anchor"][:-1]
-    linearised = [chain._replace(sums=(chain.sums @ (1 / means))[:, None]) for chain in chains]
+    rungs, signs = ladders[0].rungs, np.repeat([1, -1], len(means) // 2)
+    value = signs @ np.log(means) - np.diff(rungs["beta"]) @ rungs["anchor"][:-1]
+    linearised = [chain._replace(sums=(chain.sums @ (signs / means))[:, None]) for chain in chains]
     return float(value), float(batch_means_mcse(linearised, 1)[0])

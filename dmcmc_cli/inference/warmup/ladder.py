@@ -29,7 +29,7 @@ EVEN_RATIO, EVEN_MARGIN = 1.25, 0.05
 ENOUGH_RUNGS = 1 / 1.2  # as a share of those that it should have
 SATURATION = 12
 MOST_SPACINGS = 8  # A jump in the path, as where draws are impossible, can never be evened out.
-ANCHOR_RANGE = 50  # nats from its anchor, within which a stepping stone cannot overflow
+ANCHOR_RANGE = 50  # nats from its anchor, within which a bridge cannot overflow
 
 
 def with_ladder(plan: Plan, moves: Moves, count: int, name: str = FLAT) -> Plan:
