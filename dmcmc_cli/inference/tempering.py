@@ -6,9 +6,9 @@ rungs then offer to swap, even pairs and odd pairs alternately. A chain may have
 meet at the target: one from the model's own flat reference, and one from that of its modes.
 
 A state's *slope* between two rungs is the log ratio of their densities there, over their gap in β.
-From a flat reference it is the log likelihood. With r = exp(Δβ · slope), a pair's normalisers are in
-the ratio E_hot[√r] / E_cold[1 / √r], which is the geometric bridge of Meng & Wong (1996). Using both
-sides matters: it counts the weight of states that the target visits and a reference rules out.
+From a flat reference it is the log likelihood. With r = exp(Δβ · slope), a pair's normalisers are
+in the ratio E_hot[√r] / E_cold[1 / √r], the geometric bridge of Meng & Wong (1996). Using both
+sides counts the weight of states that the target visits and a reference all but rules out.
 """
 
 import math

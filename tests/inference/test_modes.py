@@ -147,6 +147,32 @@ def test_impossible_states_do_not_wall_a_plain_model_in(method):
     assert_within_error(*row(result.summary, "x[0]")[["mean", "mcse"]], truth)
 
 
+def test_exact_lists_every_state_however_many_walls_lie_between():
+    source = """
+        initial = (1,) * 7 + (0,) * 8
+        def log_target(x): return 0.0 if sum(x) == 7 else -float("inf")
+        def neighbors(x): return [(*x[:i], 1 - v, *x[i + 1 :]) for i, v in enumerate(x)]
+    """
+    result = dm.exact(config(python_target(source)))
+    assert result.log_evidence == pytest.approx(np.log(math.comb(15, 7)))
+
+
+def test_exact_looks_again_behind_a_wall_that_turns_out_to_be_thinner():
+    source = """
+        initial = (0, 0)
+        def log_target(x): return 0.0 if x in {(0, 0), (2, 1), (2, -2)} else -float("inf")
+        def neighbors(x): return [(x[0] + a, x[1] + b) for a, b in [(1,0), (-1,0), (0,1), (0,-1)]]
+    """
+    assert dm.exact(config(python_target(source))).log_evidence == pytest.approx(np.log(3))
+
+
+def test_the_evidence_counts_modes_that_the_reference_lacks(tmp_path):
+    problem = problem_for("parities", 15, tmp_path)
+    result = dm.sample(problem.config)
+    assert "fitted reference" in str(result.decisions)
+    assert_within_error(result.log_evidence, result.log_evidence_mcse, problem.log_evidence)
+
+
 def test_a_remedy_is_never_one_that_is_in_force():
     verdict = Verdict(is_auto=True)
     verdict.weigh_known_mass(50, 0)

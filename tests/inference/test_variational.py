@@ -232,6 +232,12 @@ def test_a_second_mode_is_found_and_either_named_or_fitted():
     assert dominant.coefficients["mean"][0] == pytest.approx(-15, abs=0.01)
 
 
+def test_a_second_mode_is_found_within_the_usual_radius_of_many_coefficients():
+    humps = "np.logaddexp(-t[0] ** 2 / 2, -(t[0] - 9) ** 2 / 2) - t[1:] @ t[1:] / 2"
+    result = dm.vi(own(humps, "[0.0] * 30"))
+    assert not result.converged and "about 50% of the two" in result.verdict
+
+
 @pytest.mark.parametrize(("lowest", "drifts"), [(-np.inf, False), (-0.8, True)])
 def test_chains_drift_from_a_sample_that_lacks_the_neck_of_a_funnel(lowest, drifts):
     rng, funnel = np.random.default_rng(0), "-t[0] ** 2 / 2 - t[0] - (t[1] / np.exp(t[0])) ** 2 / 2"

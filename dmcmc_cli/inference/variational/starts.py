@@ -15,7 +15,7 @@ from dmcmc_cli.inference.variational.sample import Sample
 
 REACHES = (3.0, 10.0, 30.0, 100.0)  # of the starts from the fit, in its sds
 MOST_ITERATIONS, STEP = 60, 1e-2
-OUTSIDE = 4.0  # sds beyond the fit's usual radius, from which its draws cannot stand for a mode
+OUTSIDE = 4.0  # sds of the fit. However many coefficients it has, few draws go so far in one way.
 LEAST_SHARE = 0.005  # of the fitted mode's weight
 DRAWS = 200
 
@@ -30,7 +30,6 @@ def other_mode(posterior: Posterior, sample: Sample, rng: np.random.Generator) -
     from scipy.optimize import minimize
 
     frame, stage = sample.proposal.frame, Stage("searching for other modes")
-    d = len(frame.mean)
 
     def loss(z: Floats) -> float:
         """Far out, the user's code may overflow."""
@@ -38,11 +37,8 @@ def other_mode(posterior: Posterior, sample: Sample, rng: np.random.Generator) -
             return min(-posterior.log_joint(frame.at(z[None]))[0], 1e100)
         return 1e100
 
-    def is_outside(z: Floats) -> bool:
-        return bool(np.linalg.norm(z) > math.sqrt(d) + OUTSIDE)
-
     def stop_inside(z: Floats) -> None:
-        if np.linalg.norm(z) < math.sqrt(d):
+        if np.linalg.norm(z) < OUTSIDE / 2:
             raise StopIteration
 
     starts = _starts(frame, posterior.start, rng)
@@ -53,7 +49,7 @@ def other_mode(posterior: Posterior, sample: Sample, rng: np.random.Generator) -
         with np.errstate(all="ignore"):
             options = {"maxiter": MOST_ITERATIONS}
             z = minimize(loss, start, method="BFGS", callback=stop_inside, options=options).x
-        if is_outside(z) and all(np.linalg.norm(z - peak) > 1 for peak in peaks):
+        if np.linalg.norm(z) > OUTSIDE and all(np.linalg.norm(z - peak) > 1 for peak in peaks):
             peaks.append(z)
             with suppress(ModelError, np.linalg.LinAlgError), np.errstate(all="ignore"):
                 modes.append(_weighed(posterior, frame, z, rng))
@@ -84,6 +80,6 @@ def _weighed(posterior: Posterior, frame: Gaussian, peak: Floats, rng: np.random
     local, noise = Gaussian.with_precision(peak, curvature), rng.standard_normal((DRAWS, d))
     z = local.at(noise)
     logs = posterior.log_joint(frame.at(z)) - local.log_density(noise) + frame.log_scale
-    logs[np.linalg.norm(z, axis=1) < math.sqrt(d) + OUTSIDE] = -np.inf
+    logs[z @ peak < OUTSIDE * np.linalg.norm(peak)] = -np.inf
     laplace = Gaussian.with_any_root(frame.at(peak), frame.root @ local.root)
     return Mode(laplace, float(np.logaddexp.reduce(logs)) - math.log(DRAWS))

@@ -3,10 +3,9 @@
 import json
 import math
 import numbers
-from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,12 @@ from dmcmc_cli.inference.state import discrete_only
 from dmcmc_cli.models.box import indexed_names
 from dmcmc_cli.models.user.plain_walk import MOST_VALUES, Cursor, Labels, PlainObserver, PlainWalk
 from dmcmc_cli.models.user.state_graph import Node, StateGraph, coordinates_of
-from dmcmc_cli.models.user.tunnels import TRIES, Tunnels, beyond
+from dmcmc_cli.models.user.tunnels import TRIES, Tunnels, outwards
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
 PROBE_STATES, PROBE_CALLS = 200, 20_000
 DISPERSAL_STEPS = 100
-TUNNEL_CALLS = 200_000
+WALLS_A_STATE = 4  # impossible states to look behind, for each possible one that may be listed
 
 
 class PlainPython(Model):
@@ -95,28 +94,10 @@ class PlainPython(Model):
             )
         return node
 
-    def _reachable(self, tunnel_calls: int = TUNNEL_CALLS) -> Iterator[Node]:
-        """The possible states, outwards from the start; and then those beyond impossible ones."""
-        seen: set[Hashable] = set()
-        walls: list[tuple[Node, Node]] = []
-        for seed in chain([self.initial], beyond(walls, tunnel_calls)):
-            queue = deque([seed] if seed.key not in seen else [])
-            seen.add(seed.key)
-            yield from queue
-            while queue:
-                node = self.graph.node(queue.popleft().state)
-                for other in (other for other in node.neighbours.nodes if other.key not in seen):
-                    seen.add(other.key)
-                    if other.log_target == -math.inf:
-                        walls.append((node, other))
-                    else:
-                        queue.append(other)
-                        yield other
-
     def _probe(self) -> list[Node]:
         """Check the moves near the start, so that most faults show before anything is written."""
         nodes, calls = [], 0
-        for node in islice(self._reachable(0), PROBE_STATES):
+        for node in islice(outwards(self.initial, self.graph, 1), PROBE_STATES):
             nodes.append(node)
             for move, other in enumerate(node.neighbours.nodes):
                 if other.log_target > -math.inf and calls < PROBE_CALLS:
@@ -185,14 +166,22 @@ class PlainPython(Model):
         return Report({"marginals": pd.DataFrame(table)})
 
     def log_n_states(self, most: float) -> float:
-        return math.log(sum(1 for _ in islice(self._reachable(), int(most) + 1)))
+        """While a wall has not been looked behind, there may be any number."""
+        possible = walls = 0
+        for node in outwards(self.initial, self.graph):
+            possible += node.log_target > -math.inf
+            walls += node.log_target == -math.inf
+            if max(possible, walls / WALLS_A_STATE) > most:
+                return math.log(most + 1)
+        return math.log(possible)
 
     def states(self) -> Iterator[Array]:
         yield _boxed(self._every_state)
 
     @cached_property
     def _every_state(self) -> list[Any]:
-        return [node.state for node in self._reachable()]
+        nodes = outwards(self.initial, self.graph)
+        return [node.state for node in nodes if node.log_target > -math.inf]
 
     @cached_property
     def _features(self) -> dict[Any, int]:

@@ -4,14 +4,16 @@ The user's code need not work on an impossible state. Where it fails, there is n
 """
 
 import math
+from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.errors import ModelError
 from dmcmc_cli.inference.kernels.kernel import Kernel
 from dmcmc_cli.models.user.plain_walk import PlainWalk
-from dmcmc_cli.models.user.state_graph import Node
+from dmcmc_cli.models.user.state_graph import Node, StateGraph
 
 LONGEST = 3  # moves of a tunnel
 TRIES = 8  # at a time
@@ -47,20 +49,39 @@ class Tunnels(Kernel):
         return False
 
 
-def beyond(walls: list[tuple[Node, Node]], most_calls: int) -> Iterator[Node]:
-    """The possible states that tunnels reach, the nearest first. Each of `walls` is a state and an
-    impossible neighbour of it, and the caller may add to them meanwhile."""
-    depths: dict[Hashable, int] = {}
-    for before, wall in walls:
-        depth = depths.setdefault(wall.key, 1)
-        if most_calls <= 0:
-            return
-        with suppress(ModelError):
-            most_calls -= len(near := wall.neighbours.nodes)
-            for other in near if before.key in wall.neighbours.places else ():
-                if other.log_target > -math.inf:
-                    if wall.key in other.neighbours.places:
-                        yield other
-                elif other.key not in depths and depth + 1 < LONGEST:
-                    depths[other.key] = depth + 1
-                    walls.append((wall, other))
+def outwards(start: Node, graph: StateGraph, longest: int = LONGEST) -> Iterator[Node]:
+    """Each state that moves and tunnels come to, with the impossible ones on the way.
+
+    A state's depth is the fewest moves to it from a possible one. The shallowest are taken first,
+    and an impossible state is taken again whenever a shorter way to it turns up.
+    """
+    depths: dict[Hashable, int] = {start.key: 0}
+    queues: list[deque[tuple[Hashable, Any]]] = [deque() for _ in range(longest)]
+
+    def offer_neighbours(node: Node, depth: int) -> Iterator[Node]:
+        for other in node.neighbours.nodes:
+            new = 0 if other.log_target > -math.inf else depth + 1
+            if new >= depths.get(other.key, longest):
+                continue
+            if new == 0 and depth > 0 and node.key not in other.neighbours.places:
+                continue
+            depths[other.key] = new
+            queues[new].append((node.key, other.state))
+            if new == 0:
+                yield other
+
+    yield start
+    queues[0].append((None, start.state))
+    while any(queues):
+        depth = next(depth for depth, queue in enumerate(queues) if queue)
+        before, state = queues[depth].popleft()
+        node = graph.node(state)
+        if depth == 0:
+            yield from offer_neighbours(node, 0)
+        elif depths.get(node.key) == depth:
+            yield node
+            with suppress(ModelError):
+                if before in node.neighbours.places:
+                    yield from offer_neighbours(node, depth)
+                else:  # A tunnel must be open both ways, so this one waits for another offer.
+                    del depths[node.key]
