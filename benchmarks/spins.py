@@ -139,29 +139,34 @@ def growth():
     publish("spin-growth", pd.DataFrame(rows, columns=columns))
 
 
-def network(name, log_z, tempering="auto", seeds=6):
+def network(name, log_z, seeds=20):
+    """A method is named, since `auto` would solve these exactly."""
     target = {"kind": "markov_network", "file": public(f"{name}.uai")}
-    config = {"target": target, "sampler": {"tempering": tempering}}
-    runs = [command("sample", config | {"seed": seed}) for seed in range(seeds)]
+    config = {"target": target, "sampler": {"method": "scan", "tempering": "auto"}}
+    runs = [dm.sample(config | {"seed": seed}) for seed in range(seeds)]
     numbers = public(f"{name}.uai.MAR").read_text().split()[2:]
-    published = np.array(numbers, float).reshape(-1, 3)[:, 1:].ravel()
-    errors = [dm.load(run["out"]).marginals["probability"] - published for run in runs]
-    seconds = [run["wall"] - run["seconds"]["compile"] for run in runs]
-    evidences = pd.Series([run["log_evidence"] for run in runs if "log_evidence" in run])
+    truth = np.array(numbers, float).reshape(-1, 3)[:, 1:].ravel()
+    errors = np.abs([run.marginals["probability"] - truth for run in runs])
+    mcse = np.array([run.marginals["mcse"] for run in runs])
+    seconds = [run.seconds["inference"] for run in runs]
     return {
         "Network": name,
-        "`tempering`": str(tempering),
-        "Converged": all(run["converged"] for run in runs),
-        "Seconds": f"{min(seconds):.1f} to {max(seconds):.1f}",
-        "Seeds that tempered": f"{len(evidences)} of {seeds}",
-        "Worst marginal error": np.abs(errors).max(),
-        "Worst error in log Z": (evidences - log_z).abs().max(),
+        "Converged": f"{sum(run.converged for run in runs)} of {seeds}",
+        "Median s": np.median(seconds),
+        "Most s": max(seconds),
+        "Wrong": ((errors > 5 * mcse) & (errors > 0.01)).any(axis=1).sum(),
+        "Within 2 MCSE, %": 100 * (errors <= 2 * mcse)[:, np.abs(truth - 0.5) < 0.45].mean(),
+        "Worst log Z, in MCSE": max(
+            abs(r.log_evidence - log_z) / r.log_evidence_mcse for r in runs
+        ),
+        "Exactly, s": dm.sample({"target": target}).seconds["inference"],
     }
 
 
 def networks():
-    grid, segments = ("Grids_11", 390.07717), ("Segmentation_11", -55.25304)
-    publish("networks", [network(*grid), network(*segments), network(*segments, 24, 2)])
+    publish(
+        "networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304, 100)]
+    )
 
 
 def beside_peer():

@@ -17,7 +17,7 @@ from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.kernels.bursts import BlindBursts, Bursts
 from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.model import Model, Report, Rows
-from dmcmc_cli.inference.modes.search import search_modes
+from dmcmc_cli.inference.modes.outcome import search_modes
 from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.moves import RARE_MODE_SWEEPS, RARE_MODE_VISITS, Assembly, Moves
 from dmcmc_cli.inference.neighborhoods import (

@@ -250,11 +250,13 @@ def logistic_case(shape):
         "separable": a > 0,
         "unbalanced": a == np.sort(a)[-3],
     }
+    if shape == "miscoded":
+        data.loc[0, "b"], shape = 999, "usual"
     data["y"] = outcomes[shape].astype(int)
     return data, regression(data, "logistic", prior={"sd": 3, "intercept_sd": 3, "inclusion": 0.5})
 
 
-@pytest.mark.parametrize("shape", ["usual", "separable", "unbalanced"])
+@pytest.mark.parametrize("shape", ["usual", "separable", "unbalanced", "miscoded"])
 def test_logistic_selection_matches_quadrature(shape):
     data, target = logistic_case(shape)
     chances, means, masses = logistic_truth(data, 3)
@@ -265,8 +267,9 @@ def test_logistic_selection_matches_quadrature(shape):
     assert_within_error(exact.log_evidence, exact.log_evidence_mcse, np.log(masses.mean()))
 
 
-def test_tempered_logistic_selection_gives_the_evidence():
-    data, target = logistic_case("separable")
+@pytest.mark.parametrize("shape", ["separable", "miscoded"])
+def test_tempered_logistic_selection_gives_the_evidence(shape):
+    data, target = logistic_case(shape)
     chances, _, masses = logistic_truth(data, 3)
     result = dm.sample({"seed": 1, "target": target, "sampler": {"tempering": 6}})
     assert_probabilities(result.inclusion, chances)

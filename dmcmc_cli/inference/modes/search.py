@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.compiled.random import Stream
 from dmcmc_cli.errors import listing
-from dmcmc_cli.inference.findings import Findings, Request
+from dmcmc_cli.inference.findings import Request
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.kernels.kernel import Kernel, in_turn
 from dmcmc_cli.inference.kernels.sampler import Repeated
@@ -29,7 +28,6 @@ from dmcmc_cli.inference.modes.annealing import (
     schedule,
 )
 from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas, Mode
-from dmcmc_cli.inference.modes.pilot import fit_reference
 from dmcmc_cli.inference.modes.probes import LEAST_CHANCE, Probe, Prober, Recipe
 from dmcmc_cli.inference.modes.sites import Sites
 from dmcmc_cli.inference.modes.space import SiteSpace
@@ -51,48 +49,9 @@ THOROUGH = Effort(
 )
 FIRST_SWEEPS, GAP, READINGS = 30, 3, 6
 QUICK_PARTICLES = 4
-MOST_STARTS = 16
-BURST_TRIES, LEAST_CROSSINGS = 10_000, 5
-NEEDED_SHARE = 0.2  # of crossings to easy single moves
-SAME_PATTERN = 0.25
+MOST_SUMS = 16  # modes, by which a split into parts is checked
 MOST_UNKNOWN_SITES = 512  # of a model with no graph, among which every pair's tie is measured
 MOST_WALLED_STATES = 2**14
-
-
-def search_modes(
-    space: SiteSpace, names: Sequence[str], request: Request
-) -> Generator[None, None, Findings]:
-    search = Search(space, request)
-    yield from search.run()
-    doubt = yield from search.past_walls(names)
-    atlas, starts = search.atlas, search.starts_for_chains()
-    findings = Findings(
-        starts=starts,
-        sentence=f"Searched for modes from {search.count} starts, and found {_counted(atlas)}.",
-        n_modes=len(starts) - len(search.typical) * (not request.is_thorough),
-        least_log_evidence=search.least_log_evidence(),
-        tuning=search.tuning_of_bursts(),
-        doubt=doubt,
-        is_complete=search.is_complete,
-    )
-    if request.is_thorough:
-        findings.reference = yield from fit_reference(atlas, search.anneal, request.map)
-        findings.starts = search.starts_for_chains()
-        findings.were_trapped = not all(map(atlas.has, search.typical))
-    return findings
-
-
-@entry_point
-def _run_once(walk: Any, kernel: Kernel, rng: Stream) -> None:
-    walk.restore()
-    kernel.step(walk, rng)
-
-
-def _counted(atlas: Atlas) -> str:
-    counts = [len(part.modes) for part in atlas.parts.values() if len(part.modes) > 1]
-    if len(counts) > 1:
-        return f"{len(counts)} weakly tied parts, with up to {max(counts)} each"
-    return f"{counts[0]} that may matter" if counts else "one that matters"
 
 
 class Search:
@@ -105,7 +64,7 @@ class Search:
         # Fewer of a site's proposals are apt where it has more values.
         slowness = math.ceil(math.sqrt(min(self.sizes.max() - 1, 16))) or 1
         readings = math.ceil(effort.length * READINGS / math.sqrt(slowness))
-        self.prober = Prober(self._new_tools, request.states[0], GAP, readings)
+        self.prober = Prober(self.new_tools, request.states[0], GAP, readings)
         self.starts = Starts(
             space, effort.length * FIRST_SWEEPS * slowness, self.prober.log_target, self.rng
         )
@@ -117,7 +76,7 @@ class Search:
         self.ends: list[Array] = []  # of the probes so far
         self._anneal: Any = None
 
-    def _new_tools(self) -> tuple[Any, Sites, Kernel]:
+    def new_tools(self) -> tuple[Any, Sites, Kernel]:
         moves, space = self.request.moves, self.space
         walk = moves.new_state(self.request.states[0].copy())
         own = moves.own_samplers.get("scan", lambda usual: usual)
@@ -139,12 +98,7 @@ class Search:
         self._begin_atlas(probes)
         dry = 0
         for _ in range(self.effort.most_rounds - 1):
-            recipes = list(
-                islice(
-                    starts.guided(self.atlas, self.ends),
-                    self.round_size,
-                )
-            )
+            recipes = list(islice(starts.guided(self.atlas, self.ends), self.round_size))
             dry = 0 if self.atlas.add((yield from self._probe(recipes))) else dry + 1
             self.is_complete = dry > 0 and not self.atlas.is_crowded
             if self.atlas.is_crowded or dry == self.effort.dry_rounds:
@@ -189,9 +143,7 @@ class Search:
         ends = [(base.x, p.x) for p in farthest] + [(p.x, base.x) for p in farthest]
         ties = parts.ties_between(self.prober.tools[0], graph, [(x, unlike(x, y)) for x, y in ends])
         labels = parts.weakly_tied_parts(graph, ties)
-        is_split = labels.any() and all(
-            self._adds_up(labels, base, p) for p in others[:MOST_STARTS]
-        )
+        is_split = labels.any() and all(self._adds_up(labels, base, p) for p in others[:MOST_SUMS])
         return labels if is_split else None
 
     def _adds_up(self, labels: Ints, base: Probe, other: Probe) -> bool:
@@ -218,49 +170,10 @@ class Search:
         curve = Curve(betas, np.zeros((particles, len(betas))), np.tile(base, (particles, 1)))
         cumulative = distribution_functions(law, self.space.box)
         task = Annealing(base, sites, np.log(law), cumulative, *curve)
-        args = *self._new_tools()[:2], task, Stream.seeded(np.random.SeedSequence(seed))
+        args = *self.new_tools()[:2], task, Stream.seeded(np.random.SeedSequence(seed))
         self._anneal = self._anneal or anneal.compiled_for(*args)
         self._anneal(*args)
         return curve
-
-    def least_log_evidence(self) -> float:
-        x = self.atlas.state(0)
-        curve = self.anneal(self.atlas.law(0), np.arange(len(x)), schedule(1), QUICK_PARTICLES, 0)
-        return max(curve.log_masses[-1], self.prober.log_target(x))
-
-    # What it comes to
-
-    def starts_for_chains(self) -> list[Array]:
-        """A broad mode in which probes move slowly looks lighter than it is. So where chains would
-        have gone with no search, they go still."""
-        atlas = self.atlas
-        ranks = self._ranks_unlike_in_pattern() if self.space.n_colours else range(atlas.depth)
-        states = [atlas.state(rank) for rank in ranks[:MOST_STARTS]]
-        states = [x for x in states if self.prober.log_target(x) > -math.inf] or [atlas.base.x]
-        return states if self.request.is_thorough else states + [probe.x for probe in self.typical]
-
-    def tuning_of_bursts(self) -> dict[str, Array]:
-        """They join in if they get through walls from the best mode. The flag says whether they
-        are to lead, as single moves get little further."""
-        if self.atlas.depth == 1 and not self.space.has_walls:
-            return {}
-        walk, bursts = self._new_tools()[0], self.space.bursts(BURST_TRIES)
-        walk.x[:] = self.starts_for_chains()[0]
-        _run_once(walk, bursts, Stream.seeded(np.random.SeedSequence(0)))
-        walled, easy = bursts.counts.crossings, bursts.counts.easy_starts
-        return (
-            {"bursts": np.array(walled > NEEDED_SHARE * easy)} if walled >= LEAST_CROSSINGS else {}
-        )
-
-    def _ranks_unlike_in_pattern(self) -> list[int]:
-        """Of modes that differ in more than the names of their colours, which readings shuffle."""
-        patterns: dict[int, Floats] = {}
-        for rank in range(self.atlas.depth):
-            law = self.atlas.law(rank).reshape(-1, self.space.n_colours)
-            pattern = (law * np.roll(law, 1, axis=0)).sum(axis=1)  # each site's chance of agreeing
-            if all(np.abs(pattern - other).max() > SAME_PATTERN for other in patterns.values()):
-                patterns[rank] = pattern
-        return list(patterns)
 
     def past_walls(self, names: Sequence[str]) -> Generator[None, None, str]:
         """Try every joint value of the sites that impossible states kept from changing. If there

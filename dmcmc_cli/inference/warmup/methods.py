@@ -111,9 +111,7 @@ class TryClusters:
             rates=usual["rates"],
             next_steps=2 * usual["steps"],
             steps_apart=usual["steps_apart"],
-            restarts=usual[
-                "positions"
-            ],  # Clusters may have emptied a mode that sites cannot refill.
+            restarts=usual["positions"],  # Clusters may have emptied a mode for good.
             cluster_size=tune_clock(plan, epoch).rates[0],
         ).saying("clusters", "Tried cluster moves, which at first did no better than single sites.")
 
