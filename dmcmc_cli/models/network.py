@@ -16,9 +16,11 @@ from dmcmc_cli.files.uai import read_uai
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.factors import Factors, Solution
 from dmcmc_cli.inference.graph import Graph
+from dmcmc_cli.inference.model import Report
 from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.neighborhoods import SiteDensity, SiteWalk
+from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.inference.state import discrete_only
@@ -179,6 +181,10 @@ class MarkovNetwork(BoxModel):
 
     def marginals(self, sites: Ints, values: Ints, mean: Floats, mcse: Floats) -> pd.DataFrame:
         return super().marginals(sites, self._named(sites, values), mean, mcse)
+
+    def report(self, estimates: Estimates) -> Report:
+        report = super().report(estimates)
+        return report._replace(main_table="marginals") if self.network.states else report
 
     def given_start(self, initial: Any) -> Array:
         if isinstance(initial, dict):

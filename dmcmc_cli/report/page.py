@@ -46,6 +46,8 @@ def write_report(run: str | os.PathLike[str]) -> Path:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         plots = [_embedded(plot) for make in PLOTS if (plot := make(subject))]
     names = dict.fromkeys([result.run["main_table"], *_FURTHER_TABLES])
+    if result.run.get("method") in EXACT_METHODS:
+        del names["chains"]
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = environment.get_template("page.html").render(
         name=Path(run).resolve().name,

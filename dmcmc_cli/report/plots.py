@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from dmcmc_cli.report.canvas import Plot, Subject, label_rows, new_figure, short
 from dmcmc_cli.report.group_plots import comparison, sweep
 
-MOST_PANELS, MOST_BARS, MOST_POINTS = 4, 40, 1500
+MOST_PANELS, MOST_BARS, MOST_STACKS, MOST_POINTS = 4, 40, 120, 1500
+LETTERS_A_ROW = 90
 _CROSSES = " Crosses mark the exact values."
 
 
@@ -65,9 +67,24 @@ def marginals(subject: Subject) -> Plot | None:
         axis.axhline(0, color="C3", linewidth=0.8)
         axis.set(xlabel="exact probability", ylabel="estimate − exact")
         return Plot("Marginals against exact values", "Bars show ± 2 standard errors.", figure)
+    if groups.ngroups <= MOST_STACKS and table["value"].dtype.kind not in "fi":
+        return _stacked_marginals(table)
     axis.hist(groups["probability"].max(), 40, range=(0, 1))
     axis.set(xlabel="probability of the likeliest value", ylabel="variables")
     return Plot("Marginal probabilities", "How certain each variable is.", figure)
+
+
+def _stacked_marginals(table: pd.DataFrame) -> Plot:
+    rows, names = pd.factorize(table["variable"])
+    chances = table["probability"].groupby(rows)
+    figure, ((axis,),) = new_figure(height=1 + 0.25 * len(names))
+    lefts, colours = chances.cumsum() - table["probability"], "C" + chances.cumcount().astype(str)
+    bars = axis.barh(rows, table["probability"], left=lefts, color=colours, alpha=0.4)
+    fits = table["probability"] > table["value"].astype(str).str.len() / LETTERS_A_ROW
+    axis.bar_label(bars, table["value"].where(fits, ""), label_type="center", size=8)
+    axis.set(xlim=(0, 1), xlabel="probability")
+    label_rows(axis, pd.Series(names))
+    return Plot("Marginal probabilities", "Each value is named where there is room.", figure)
 
 
 def lattice(subject: Subject) -> Plot | None:
