@@ -1,5 +1,6 @@
 import numpy as np
 from scipy.special import logsumexp
+from scipy.stats import poisson
 
 from problems_with_answers.problem import Problem
 
@@ -21,6 +22,17 @@ def log_target(x):
             total += fields[block, i] * x[block * fields.shape[1] + i]
         if ones % modulus:
             return -np.inf
+    return total
+"""
+KNAPSACK = """
+def log_target(x):
+    return (x * worths).sum() if (x * weights).sum() <= capacity else -np.inf
+"""
+PRODUCT = """
+def log_target(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += tables[i, x[i]]
     return total
 """
 
@@ -73,4 +85,35 @@ def parities(rng, folder, large):
     return own(folder, CHECKS, "flip", 1, truth, logsumexp(logs, axis=1).sum(), **values)
 
 
-FAMILIES = humps, mixture_of_bits, parities
+def inflated_counts(rng, folder, large):
+    """Each has a spike at zero, far from its other values."""
+    d, size = (rng.integers(3, 7), 400) if large else (2, 60)
+    rates, zeros = rng.uniform(0.15, 0.6, (d, 1)) * size, rng.uniform(0.1, 0.6, d)
+    laws = poisson.pmf(np.arange(size), rates) * (1 - zeros[:, None])
+    laws[:, 0] += zeros
+    truth = {(i, 0): law[0] / law.sum() for i, law in enumerate(laws)}
+    values = {"tables": np.log(laws + 1e-300), "initial": rates.ravel().astype(int)}
+    return own(folder, PRODUCT, "step", size - 1, truth, np.log(laws.sum(1)).sum(), **values)
+
+
+def knapsack(rng, folder, large):
+    """One item all but fills it, and is worth about as much as all the rest."""
+    n = rng.integers(25, 41) if large else 12
+    weights, capacity = rng.integers(1, 30, n), 6 * n
+    weights[0], worths = capacity - rng.integers(20), 0.1 * weights + rng.normal(size=n)
+
+    def log_z(without):
+        by_load = np.append(0.0, np.full(capacity, -np.inf))
+        for weight, worth in np.delete(np.column_stack([weights, worths]), without, axis=0):
+            shifted = np.append(np.full(int(weight), -np.inf), by_load + worth)[: capacity + 1]
+            by_load = np.logaddexp(by_load, shifted)
+        return logsumexp(by_load)
+
+    worths[0] = 100.0
+    worths[0] += log_z([0]) - log_z([]) + rng.normal()
+    truth = {(i, 0): np.exp(log_z([i]) - log_z([])) for i in range(8)}
+    values = {"weights": weights, "worths": worths, "capacity": capacity, "initial": 0 * weights}
+    return own(folder, KNAPSACK, "flip", 1, truth, log_z([]), **values)
+
+
+FAMILIES = humps, mixture_of_bits, parities, inflated_counts, knapsack

@@ -56,6 +56,24 @@ def only_together(rng, folder, large):
     return in_blocks(folder, [blocks[i] for i in order], y, 1 / (size * count))
 
 
+def rival_pairs(rng, folder, large):
+    """The signal is the difference within any of three pairs. Other columns are as unlikely."""
+    n, p, inclusion = (
+        int(rng.integers(150, 400)),
+        int(rng.integers(100, 500)) if large else 12,
+        1e-6,
+    )
+    x, (signal, noise) = rng.normal(size=(n, p)), orthogonal(rng, n, 2).T
+    x[:, 1:6:2] = x[:, 0:6:2] + rng.uniform(0.05, 0.3) * signal[:, None]
+    y, z = signal + 0.3 * noise, x[:, :6] - x[:, :6].mean(axis=0)
+    models = np.array([m for m in np.ndindex(*[2] * 6) if sum(m) <= 3], bool)
+    r2 = np.array([np.sum((y @ np.linalg.qr(z[:, m])[0]) ** 2) for m in models]) / (y @ y)
+    logs = models.sum(axis=1) * (np.log(inclusion) - np.log1p(n) / 2)
+    logs -= (n - 1) / 2 * np.log1p(n * (1 - r2))
+    chances = dict(enumerate(np.exp(logs - logsumexp(logs)) @ models))
+    return selection(folder, "linear", x, y, {"g": n, "inclusion": inclusion}, chances)
+
+
 def few_rows(rng, folder, large):
     """Wide data, with signals so strong that the true model outweighs all that lack one."""
     n = int(rng.integers(80, 300))
@@ -98,4 +116,4 @@ def awkward_logistic(rng, folder, large):
     return selection(folder, "logistic", x, y, prior, {0: first + both, 1: second + both})
 
 
-FAMILIES = many_signals, only_together, few_rows, awkward_logistic
+FAMILIES = many_signals, only_together, rival_pairs, few_rows, awkward_logistic

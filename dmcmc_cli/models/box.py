@@ -1,7 +1,7 @@
 """What is shared by models whose states are vectors of integers between bounds."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -16,6 +16,7 @@ from dmcmc_cli.inference.flip_swap import WithSwaps
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.kernels.bursts import BlindBursts, Bursts
 from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
+from dmcmc_cli.inference.kernels.lines import MOST_VALUES, Lines
 from dmcmc_cli.inference.model import Model, Report, Rows
 from dmcmc_cli.inference.modes.outcome import search_modes
 from dmcmc_cli.inference.modes.space import SiteSpace
@@ -39,7 +40,7 @@ from dmcmc_cli.limits import require_memory
 MOST_OBSERVED = 100  # coordinates that get a row of the summary, where nothing else is observed
 PLAIN_CALL_COST = 3e4  # of a density that runs as plain Python
 BURSTS = 32  # at a time
-NEEDED_BURSTS, SPARE_BURSTS = 0.25, 4.0  # as shares
+NEEDED_SHARE, SPARE_SHARE = 0.25, 4.0  # the sampler's time, over that of the long moves
 _BLOCK_STATES = 2**16
 
 
@@ -118,20 +119,27 @@ class BoxModel(Model):
         moves = Moves(
             new_state=self.walk, costs=costs, n_sites=max(1, count // fan), **usual | fields
         )
-        if "bursts" not in tuning:
-            return moves
-        return self.with_bursts(moves, NEEDED_BURSTS if tuning["bursts"] else SPARE_BURSTS)
+        return self.with_long_moves(moves, tuning)
 
-    def with_bursts(self, moves: Moves, share: float) -> Moves:
-        """The sampler gets `share` times as long as they do."""
+    def with_long_moves(self, moves: Moves, tuning: Tuning) -> Moves:
+        """Those that a search for modes has called for, beside the sampler."""
+        kernels: list[Callable[[], Kernel]] = []
+        cost, leads = 0.0, bool(tuning.get("bursts"))
+        if "bursts" in tuning:
+            kernels.append(partial(self.bursts, BURSTS))
+            cost += BURSTS * 3 * (moves.costs.ratio + moves.costs.apply)
+        if "lines" in tuning:
+            kernels.append(partial(Lines, self.box))
+            cost += self.sizes.clip(max=MOST_VALUES).mean() * moves.costs.ratio
 
         def compose(chain: Assembly) -> Kernel:
-            return InTurn(moves.compose(chain), Every.of(chain.stride, self.bursts(BURSTS)))
+            beside = Every.of(chain.stride, *(make() for make in kernels))
+            return InTurn(moves.compose(chain), beside)
 
-        cost = BURSTS * 3 * (moves.costs.ratio + moves.costs.apply)
+        share = NEEDED_SHARE if leads or "lines" in tuning else SPARE_SHARE
         costs = moves.costs._replace(auxiliary=cost, auxiliary_share=share, is_spare=True)
-        methods = moves.methods[:1] if share == NEEDED_BURSTS else moves.methods
-        return replace(moves, compose=compose, costs=costs, methods=methods)
+        methods = moves.methods[:1] if leads else moves.methods
+        return replace(moves, compose=compose, costs=costs, methods=methods) if kernels else moves
 
     def bursts(self, tries: int) -> Bursts:
         graph = self.site_space().graph

@@ -23,6 +23,7 @@ from dmcmc_cli.inference.flip_swap import WithSwaps
 from dmcmc_cli.inference.kernels import SAMPLERS, sampler_class
 from dmcmc_cli.inference.kernels.cluster import Wolff
 from dmcmc_cli.inference.kernels.kernel import Clock, Corrected, Correction, InTurn, Through
+from dmcmc_cli.inference.kernels.lines import Lines
 from dmcmc_cli.inference.kernels.naive import Naive
 from dmcmc_cli.inference.kernels.sampler import Setting
 from dmcmc_cli.inference.kernels.scan import SKIPPED, Scan
@@ -268,6 +269,14 @@ def test_bursts_are_in_detailed_balance(name, neighborhood):
     masses = masses_of(job, 0.6)
     flows = flows_of(masses, one_step(job, lambda _: as_plain(job.model.bursts(1)), 0.6))
     assert_balanced(flows, sum(mass > 0 for mass in masses.values()))
+
+
+@pytest.mark.parametrize("name", ["walled", "gaussian"])
+def test_draws_along_a_line_are_in_detailed_balance(name):
+    job = job_for(name, "step")
+    masses = masses_of(job, 0.6)
+    flows = flows_of(masses, one_step(job, lambda _: as_plain(Lines(job.model.box)), 0.6))
+    assert_balanced(flows, 4)
 
 
 def test_tunnels_are_in_detailed_balance_under_an_uneven_proposal():

@@ -248,6 +248,14 @@ def test_chains_drift_from_a_sample_that_lacks_the_neck_of_a_funnel(lowest, drif
     assert (drift(posterior, sample, rng) is not None) == drifts
 
 
+def test_a_plateau_far_from_the_peak_is_not_passed_over():
+    """It has 1% of the mass, and most of the variance."""
+    density = "np.logaddexp(-t[0] ** 2 / 0.02, -8.5 - t[0] ** 2 / 50)"
+    result, share = dm.vi(own(density)), 1 / (1 + 0.1 / (5 * np.exp(-8.5)))
+    sd = np.sqrt(25 * share + 0.01 * (1 - share))
+    assert not result.converged or result.coefficients["sd"][0] == pytest.approx(sd, rel=0.1)
+
+
 def test_the_time_limit_and_ctrl_c_each_keep_what_there_is():
     slow = "__import__('time').sleep(1e-4) or open('begun', 'w').close() or -(t**2).sum()"
     outcome = dmcmc("vi", write("c.yaml", own(slow, max_seconds=0.5)), "--out", "timed")

@@ -38,7 +38,8 @@ def search_modes(
         sentence=f"Searched for modes from {search.count} starts, and found {_counted(atlas)}.",
         n_modes=len(starts),
         least_log_evidence=_least_log_evidence(search),
-        tuning=_tuning_of_bursts(search, starts[0]),
+        tuning=_tuning_of_bursts(search, starts[0])
+        | ({"lines": np.array(True)} if space.radius and atlas.depth > 1 else {}),
         doubt=doubt,
         is_complete=search.is_complete,
     )
@@ -65,8 +66,20 @@ def _least_log_evidence(search: Search) -> float:
 def _starts(search: Search) -> list[Array]:
     atlas, n_colours = search.atlas, search.space.n_colours
     ranks = _ranks_unlike_in_pattern(atlas, n_colours) if n_colours else range(atlas.depth)
-    states = [atlas.state(rank) for rank in ranks[:MOST_STARTS]]
-    return [x for x in states if search.prober.log_target(x) > -math.inf] or [atlas.base.x]
+    states = [x for x in map(atlas.state, ranks) if search.prober.log_target(x) > -math.inf]
+    return _farthest_first(np.array(states or [atlas.base.x]))
+
+
+def _farthest_first(states: Array) -> list[Array]:
+    """From the first on. A value counts the more, the fewer of those chosen have it, so that even a
+    few chains begin on both sides of whatever sets the modes apart."""
+    chosen, matches = [0], np.zeros(states.shape)
+    while len(chosen) < min(len(states), MOST_STARTS):
+        matches += states == states[chosen[-1]]
+        novelty = (1 / (1 + matches) ** 2).sum(axis=1)
+        novelty[chosen] = -1
+        chosen.append(int(novelty.argmax()))
+    return list(states[chosen])
 
 
 def _ranks_unlike_in_pattern(atlas: Atlas, n_colours: int) -> list[int]:

@@ -15,7 +15,7 @@ from dmcmc_cli.inference.graph import Graph
 
 # A part's ties to all the rest are under this many nats, and under a share of those within it.
 WEAK, WEAK_SHARE = 6.0, 0.25
-STRONGEST = 1e3  # nats. A hard constraint counts as this.
+ROUNDING, STRONGEST = 1e-6, 1e3  # nats. A hard constraint counts as the second.
 
 
 @entry_point
@@ -47,7 +47,7 @@ def ties_between(walk: Any, graph: Graph, pairs: list[tuple[Array, Array]]) -> F
 def weakly_tied_parts(graph: Graph, ties: Floats) -> Ints:
     """A label for each site. In Borůvka's way, each part that is not yet weakly tied to the rest
     joins the one that it is most tied to."""
-    n, is_tied = len(graph.starts) - 1, ties > 0
+    n, is_tied = len(graph.starts) - 1, ties > ROUNDING
     first = np.repeat(np.arange(n), np.diff(graph.starts))[is_tied]
     second, ties = graph.others[is_tied].astype(np.int64), ties[is_tied] / 2
     first, second, ties = np.append(first, second), np.append(second, first), np.tile(ties, 2)

@@ -52,6 +52,7 @@ QUICK_PARTICLES = 4
 MOST_SUMS = 16  # modes, by which a split into parts is checked
 MOST_UNKNOWN_SITES = 512  # of a model with no graph, among which every pair's tie is measured
 MOST_WALLED_STATES = 2**14
+ROUNDING = 1e-6
 
 
 class Search:
@@ -95,11 +96,12 @@ class Search:
         recipes += islice(starts.unguided(), max(self.round_size - len(recipes), len(own) % 2 + 1))
         probes = yield from self._probe(recipes)
         self.typical = [probe for probe in probes if probe.is_typical]
-        self._begin_atlas(probes)
+        best = max(probes, key=lambda probe: probe.log_target)
+        self._begin_atlas(probes + (yield from self._probe(starts.other_peaks(best.x))))
         dry = 0
         for _ in range(self.effort.most_rounds - 1):
             recipes = list(islice(starts.guided(self.atlas, self.ends), self.round_size))
-            dry = 0 if self.atlas.add((yield from self._probe(recipes))) else dry + 1
+            dry = 0 if self._add((yield from self._probe(recipes))) else dry + 1
             self.is_complete = dry > 0 and not self.atlas.is_crowded
             if self.atlas.is_crowded or dry == self.effort.dry_rounds:
                 break
@@ -129,6 +131,16 @@ class Search:
             self.atlas = Atlas(base, labels, self.space.box, self._weigh)
         self.atlas.add(probes)
 
+    def _add(self, probes: list[Probe]) -> bool:
+        """Return whether any is new. One that shows the parts to be tied begins the atlas again."""
+        atlas = self.atlas
+        checked = probes if atlas.labels.any() else []
+        misfits = [p for p in checked if not self._adds_up(atlas.labels, atlas.base, p)]
+        if misfits:
+            known = [mode.probe for part in atlas.parts.values() for mode in part.modes]
+            self._begin_atlas(list(dict.fromkeys([*misfits, *probes, atlas.base, *known])))
+        return bool(misfits or atlas.add(probes))
+
     def _parts(self, base: Probe, others: list[Probe]) -> Ints | None:
         """Unless the modes that are known show that the parts do not change on their own."""
         n, low = len(base.x), self.space.box.low
@@ -147,12 +159,16 @@ class Search:
         return labels if is_split else None
 
     def _adds_up(self, labels: Ints, base: Probe, other: Probe) -> bool:
-        """Whether going to another mode gains about what going there in random halves does."""
+        """Whether going to another mode gains about what going there in two halves does. Any two
+        parts are in different halves at least once."""
         changed = np.unique(labels[other.x != base.x])
-        half = np.isin(labels, self.rng.permutation(changed)[::2])
-        halves = np.where(half, base.x, other.x), np.where(half, other.x, base.x)
-        gap = sum(map(self.prober.log_target, halves)) - base.log_target - other.log_target
-        return abs(gap) <= parts.WEAK * len(changed) + 1e-6
+        for bit in range(max(len(changed) - 1, 0).bit_length()):
+            half = np.isin(labels, changed[np.arange(len(changed)) >> bit & 1 == 1])
+            halves = np.where(half, base.x, other.x), np.where(half, other.x, base.x)
+            gap = sum(map(self.prober.log_target, halves)) - base.log_target - other.log_target
+            if not abs(gap) <= parts.WEAK * len(changed) + ROUNDING:
+                return False
+        return True
 
     def _weigh(self, probe: Probe, sites: Ints) -> Mode:
         """A draw from the law is worth less than the mode, and one from the mode more."""
@@ -162,7 +178,8 @@ class Search:
         log_target = self.prober.log_target(x)
         most = log_target - np.log(np.maximum(chances, LEAST_CHANCE, dtype=float)).sum()
         curve = self.anneal(probe.law, sites, schedule(1), QUICK_PARTICLES, self._seeds(1)[0])
-        shortfall = np.nan_to_num(most - curve.log_weights[:, -1], posinf=0.0).max()
+        reached = curve.log_weights[:, -1]
+        shortfall = (most - reached[reached > -np.inf]).max(initial=0.0)
         return Mode(probe, max(curve.log_masses[-1], log_target), most, shortfall)
 
     def anneal(self, law: Floats, sites: Ints, betas: Floats, particles: int, seed: int) -> Curve:
@@ -175,19 +192,47 @@ class Search:
         self._anneal(*args)
         return curve
 
+    # Hard constraints
+
     def past_walls(self, names: Sequence[str]) -> Generator[None, None, str]:
-        """Try every joint value of the sites that impossible states kept from changing. If there
-        are too many, return the doubt."""
-        walled = np.flatnonzero(~self.is_free).tolist()
-        if not walled or not self.space.has_walls:
+        """Look for states beyond the impossible ones. Return a doubt, if some may remain unseen."""
+        if not self.space.has_walls:
             return ""
+        stuck = np.flatnonzero(~self.is_free).tolist()
+        found = self._every_state_of(stuck)
+        if found is not None:
+            self._add((yield from self._probe(found)))
+            stuck = yield from self._unsettle(self._pinned())
+        names = [names[site] for site in stuck]
+        return f"impossible states keep {listing(names, 4)} from changing" if names else ""
+
+    def _every_state_of(self, sites: list[int]) -> list[Recipe] | None:
+        """With the other sites as they are in the best mode; unless there are too many."""
+        if np.log(self.sizes[sites]).sum() > math.log(MOST_WALLED_STATES):
+            return None
         found, x = [], self.atlas.state(0)
-        if np.log(self.sizes[walled]).sum() <= math.log(MOST_WALLED_STATES):
-            for values in product(*map(range, self.sizes[walled])):
-                x[walled] = self.space.box.low[walled] + values
-                if self.prober.log_target(x) > -math.inf:
-                    found.append(Recipe(x.copy()))
-        if not 0 < len(found) <= MOST_MODES:
-            return f"impossible states keep {listing([names[i] for i in walled], 4)} from changing"
-        self.atlas.add((yield from self._probe(found)))
-        return ""
+        for values in product(*map(range, self.sizes[sites])) if sites else ():
+            x[sites] = self.space.box.low[sites] + values
+            if self.prober.log_target(x) > -math.inf:
+                found.append(Recipe(x.copy()))
+        return found if len(found) <= MOST_MODES else None
+
+    def _pinned(self) -> list[int]:
+        """Sites that have one value in every known mode, and no other that is possible there."""
+        atlas = self.atlas
+        law = np.mean([atlas.law(rank) for rank in range(atlas.depth)], axis=0)
+        is_constant = np.maximum.reduceat(law, atlas.firsts) > 1 - ROUNDING
+        is_walled = atlas.widest_modes()[0].probe.resistance < 0
+        return np.flatnonzero(is_constant & is_walled & (self.sizes > 1)).tolist()
+
+    def _unsettle(self, sites: list[int]) -> Generator[None, None, list[int]]:
+        """Probe from a state in which each has another value. Return any that never had one."""
+        anchors, found = [self.atlas.state(0), *self.request.states[:2]], []
+        for site in sites[:MOST_MODES]:
+            if recipe := self.starts.with_another_value(site, anchors):
+                found.append(recipe)
+            elif not self.is_free[site] and len({x[site] for x in self.ends}) == 1:
+                return [site]
+            yield
+        self._add((yield from self._probe(found)))
+        return []

@@ -10,14 +10,20 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas, Mode
 from dmcmc_cli.inference.modes.probes import LEAST_CHANCE, Recipe
 from dmcmc_cli.inference.modes.residual import KnownModes
+from dmcmc_cli.inference.modes.sites import NEGLIGIBLE, VALLEY
 from dmcmc_cli.inference.modes.space import SiteSpace
 
-DIAGONAL_POINTS = 1024
+DIAGONAL_POINTS, MOST_LINES, MOST_SCATTERED = 1024, 16, 4000
 LOG_GREEDS = 0.5, 6
 HOTTEST, COLDEST = 1e-3, 8.0  # values of β
 WAYPOINTS, MOST_SCREENED, LOCAL_STRIDES = (0.1, 0.3, 0.5, 0.7, 0.9), 200, 10
 LEADERS = 8  # modes, from which further probes set out
 HELD_SHARE = 4  # of the first sweeps, one in so many are needed where a site is held
+
+
+def _peaks(logs: Floats) -> Array:
+    padded = np.concatenate([[-np.inf], logs, [-np.inf]])
+    return (logs > padded[:-2]) & (logs >= padded[2:])
 
 
 class Starts:
@@ -40,10 +46,39 @@ class Starts:
         if count > 2:
             logs = np.array([self.log_target(x) for x in points])
             if self.space.radius:
-                is_peak = (np.diff(logs, prepend=-np.inf) > 0) & ~(np.diff(logs, append=np.nan) > 0)
+                is_peak = _peaks(logs)
                 points, logs = [points[i] for i in np.flatnonzero(is_peak)], logs[is_peak]
             points = [points[i] for i in np.argsort(-logs, kind="stable")[: MOST_MODES // 2]]
         return [Recipe(x) for x in points]
+
+    def other_peaks(self, x: Array) -> list[Recipe]:
+        """Where one ordered value alone is changed, as to the zero of an inflated count."""
+        found, here = [], self.log_target(x)
+        for site in self.rng.permutation(len(x))[: MOST_LINES * bool(self.space.radius)]:
+            count = min(self.sizes[site], DIAGONAL_POINTS)
+            values = self.low[site] + np.linspace(0, self.sizes[site] - 1, count).round()
+            is_site = np.arange(len(x)) == site
+            logs = np.array([self.log_target(np.where(is_site, value, x)) for value in values])
+            own = np.abs(values - x[site]).argmin()
+            for peak in np.flatnonzero(_peaks(logs) & (logs > here - NEGLIGIBLE)):
+                between = logs[min(peak, own) : max(peak, own) + 1]
+                if between.min() < min(logs[peak], logs[own]) - VALLEY:
+                    found.append((logs[peak], np.where(is_site, values[peak], x)))
+        return [Recipe(y) for _, y in sorted(found, key=lambda pair: -pair[0])[:MOST_LINES]]
+
+    def with_another_value(self, site: int, anchors: Sequence[Array]) -> Recipe | None:
+        """A possible state in which a site differs from the first of `anchors`. Constraints are
+        most often kept near a known state or a constant one, so those are scattered by degrees."""
+        anchors, n = [*anchors, self.low, self.space.box.high], len(self.low)
+        for _ in range(MOST_SCATTERED):
+            is_scattered = self.rng.random(n) < n ** -self.rng.random()
+            x = anchors[self.rng.integers(len(anchors))]
+            x = np.where(is_scattered, self.low + self.rng.integers(self.sizes), x)
+            shift = anchors[0][site] - self.low[site] + self.rng.integers(1, self.sizes[site])
+            x[site] = self.low[site] + shift % self.sizes[site]
+            if self.log_target(x) > -math.inf:
+                return Recipe(x, np.ones(self.sweeps), np.array([site]))
+        return None
 
     def _on_diagonal(self, share: float) -> Array:
         if self.space.radius:

@@ -6,7 +6,7 @@ that start from the corrected draws stay as they are distributed only if no such
 
 import numpy as np
 
-from dmcmc_cli.arrays import Floats
+from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.inference.variational.progress import Stage
 from dmcmc_cli.inference.variational.sample import Sample, error_of_sum
@@ -15,8 +15,11 @@ CHAINS = 256
 # Steps of each. A density that is known to be log-concave has no neck, and needs only a few.
 STEPS, CONCAVE_STEPS = 600, 4
 LOOKS = 16
-TAIL = 0.005
+TAIL, WEIGHTLESS = 0.005, 1e-3  # a probability; and a share of the mean weight
 SHORTEST, LONGEST = 0.1, 6.0  # a step along one axis, in the fit's sds given the other axes
+FAR_SHARE, FARTHEST = 0.25, 60.0  # of the steps, which may be longer; and their limit
+# Chains that stray beyond every draw count if there are so many, with this share of a variance.
+LEAST_STRAYS, STRAY_VARIANCE = 2, 0.1
 # A drift counts if it is so many standard errors, and such a share of an sd.
 LEAST_ERRORS, LEAST_DRIFT = 4.5, 0.05
 
@@ -34,8 +37,11 @@ def drift(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> str
 
     run = _hamiltonian if posterior.has_gradients else _by_axes
     looks = run(posterior, sample, starts.copy(), rng)
-    if len(looks) > 1 and (name := _spilling(posterior, sample, [points for points, _ in looks])):
-        return name
+    if len(looks) > 1:
+        path = np.array([points for points, _ in looks])
+        is_out = _spills(sample, path) | _strays(sample, path, ((path - centre) / scale) ** 2)
+        if is_out.any():
+            return posterior.names[int(is_out.argmax())]
     later = np.mean([readings(*look) for look in looks], axis=0)
     changes = later - readings(starts, logs)
     # The starts are draws from a sample that has an error of its own, which the chains work off.
@@ -48,13 +54,20 @@ def drift(posterior: Posterior, sample: Sample, rng: np.random.Generator) -> str
     return names[excess.argmax()] if excess.max() > 1 else None
 
 
-def _spilling(posterior: Posterior, sample: Sample, looks: list[Floats]) -> str | None:
-    """A coefficient in whose tails the chains spend too long. That shows before a mean moves."""
-    levels, points = [TAIL, 1 - TAIL], np.concatenate(looks)
+def _spills(sample: Sample, path: Floats) -> Array:
+    """By coefficient, whether chains spend too long in a tail. It shows before a mean moves."""
+    levels = [TAIL, 1 - TAIL]
     low, high = np.quantile(sample.points, levels, 0, method="inverted_cdf", weights=sample.weights)
-    shares = np.maximum((points < low).mean(axis=0), (points > high).mean(axis=0))
-    most = TAIL + LEAST_ERRORS * np.sqrt(TAIL * (1 / CHAINS + 1 / sample.ess))
-    return posterior.names[shares.argmax()] if shares.max() > most else None
+    shares = np.maximum((path < low).mean(axis=(0, 1)), (path > high).mean(axis=(0, 1)))
+    return shares > TAIL + LEAST_ERRORS * np.sqrt(TAIL * (1 / CHAINS + 1 / sample.ess))
+
+
+def _strays(sample: Sample, path: Floats, squares: Floats) -> Array:
+    """The same for a plateau, which is too light to count in a tail but far enough to matter."""
+    reached = sample.points[sample.weights > WEIGHTLESS / len(sample.weights)]
+    is_beyond = (path < reached.min(axis=0)) | (path > reached.max(axis=0))
+    is_weighty = (squares * is_beyond).mean(axis=(0, 1)) > STRAY_VARIANCE
+    return is_weighty & (is_beyond.any(axis=0).sum(axis=0) >= LEAST_STRAYS)
 
 
 def _hamiltonian(
@@ -74,8 +87,9 @@ def _by_axes(
     axes = np.vstack([np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0)), root.T])
     logs, looks = posterior.log_joint(points), []
     for step in range(1, STEPS + 1):
+        longest = FARTHEST if rng.random() < FAR_SHARE else LONGEST
         lengths = (
-            SHORTEST * (LONGEST / SHORTEST) ** rng.random(CHAINS) * rng.choice([-1, 1], CHAINS)
+            SHORTEST * (longest / SHORTEST) ** rng.random(CHAINS) * rng.choice([-1, 1], CHAINS)
         )
         proposed = points + lengths[:, None] * axes[rng.integers(len(axes), size=CHAINS)]
         values = posterior.log_joint(proposed)

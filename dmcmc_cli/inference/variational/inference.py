@@ -74,7 +74,8 @@ def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) 
         if not found.problems and (name := drift(posterior, found.sample, rng)):
             found.problems.append(
                 f"chains on the exact density drift from the fit in {name}, so it misses part of "
-                "the posterior. Reparameterise the model, as by writing a hierarchy non-centred."
+                "the posterior, such as a funnel or a long tail. Tighten that prior, or "
+                "reparameterise the model, as by writing a hierarchy non-centred."
             )
     if has_halted():
         found.problems = ["it was stopped before it had finished. Give a larger run.max_seconds."]
@@ -112,9 +113,10 @@ def _from(
                 "natural, or raise vi.max_iterations."
             )
     elif not fit.converged:
+        count = len(fit.trace) - 1
+        key = "max_iterations" if count >= settings.max_iterations else "batch_size"
         problems.append(
-            f"the ELBO had not settled after {len(fit.trace) - 1} iterations. Raise "
-            "vi.max_iterations or vi.tolerance."
+            f"the ELBO had not settled after {count} iterations. Raise vi.{key} or vi.tolerance."
         )
     if method == "natural" and settings.family == "full":
         full = fit

@@ -24,7 +24,6 @@ from dmcmc_cli.inference.state import discrete_only
 from dmcmc_cli.models.box import (
     MOST_OBSERVED,
     PLAIN_CALL_COST,
-    SPARE_BURSTS,
     BoxModel,
     arrangements,
     density_costs,
@@ -82,14 +81,13 @@ class CompiledPython(BoxModel):
         """The same whether or not the user's code compiled, so that the draws are too."""
         costs = density_costs(self)
         moves = self.box_moves(
-            tuning,
+            {"bursts": np.array(False)} | tuning,
             costs._replace(observe=300.0 + costs.ratio) if self.code.observer_address else costs,
             backend=COMPILED._replace(holds_gil=self.code.calls_python),
             rugged=True,
             log_reference_mass=None,  # Some states may be impossible.
         )
-        moves = replace(moves, least_visits=min(moves.least_visits, MOST_SPARE_CALLS))
-        return moves if "bursts" in tuning else self.with_bursts(moves, SPARE_BURSTS)
+        return replace(moves, least_visits=min(moves.least_visits, MOST_SPARE_CALLS))
 
     def bursts(self, tries: int) -> Bursts:
         return BlindBursts.of(tries, self.edits.fan, Graph.none())

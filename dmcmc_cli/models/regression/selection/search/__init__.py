@@ -6,6 +6,7 @@ only together. Both are looked for by least squares, and then judged by the mode
 
 import math
 from collections.abc import Callable, Generator
+from itertools import islice
 
 import numpy as np
 
@@ -18,7 +19,10 @@ from dmcmc_cli.models.regression.selection.search.teams import Teams
 from dmcmc_cli.models.regression.selection.working_set import core_including
 
 NEGLIGIBLE = 10.0  # nats below the best model
-MOST_JUDGED, MOST_MODES, MOST_TEAM_ROUNDS = 6, 4, 4
+MOST_JUDGED, MOST_TEAM_ROUNDS = 12, 4
+LEAST_SYNERGY = 8.0  # nats, by which a team must outdo its members for a chain not to find it
+TEAMED_INFLATION = 4.0  # of a coefficient's variance, by the other columns of its model
+MOST_PRUNING, LEAST_PRUNINGS = 3e7, 8  # in about the cube of their columns; and in number
 LEAST_DISPERSED = 2  # chains. The search may do worse than they do, so it never replaces them all.
 
 
@@ -35,7 +39,7 @@ def search_models(
     (highest, best), space = ranked[0], problem.space
     if highest == -math.inf:
         return Findings(starts=list(request.states), sentence="Searched for models, in vain.")
-    modes = [x for value, x in ranked[:MOST_MODES] if value > highest - NEGLIGIBLE]
+    modes = [x for value, x in ranked if value > highest - NEGLIGIBLE]
     # A chain can add or drop one predictor unaided, and most often trade one for another.
     leaps = [x != best for x in modes if max((x > best).sum(), (x < best).sum()) > 1]
     tuning = request.tuning | core_including(
@@ -73,9 +77,37 @@ def _candidates(problem: LeastSquares, request: Request) -> Generator[None, None
         if (leader := max(c for c in found if c.strictness == 1)).score < best.score + 1:
             break
         best = leader
+    found += _rivals(problem, teams, best)
     found.sort(reverse=True)
     strict = {
         c.columns: c for c in found if c.strictness == 1 and c.score > best.score - NEGLIGIBLE
     }
     lenient = {c.strictness: c for c in reversed(found) if c.strictness < 1}
     return [*list(strict.values())[:MOST_JUDGED], *lenient.values()]
+
+
+def _rivals(problem: LeastSquares, teams: Teams, best: Candidate) -> list[Candidate]:
+    """Models about as good as the best, in which a team takes the place of some of its columns.
+
+    Each is the best that lacks some columns, and barring one more of its own leads to the next
+    (Lawler 1972).
+    """
+    columns = np.array(best.columns, int)
+    inflations = np.linalg.pinv(problem.block(columns, columns), hermitian=True).diagonal()
+    loners = np.union1d(columns[inflations < TEAMED_INFLATION], problem.always)
+    models = dict.fromkeys(tuple(model.tolist()) for model in (columns, loners, problem.always))
+    close = [team for model in models for team in teams.against(model, LEAST_SYNERGY)]
+    pool = np.unique(np.concatenate([columns, *close]))
+    if len(pool) == len(columns):
+        return []
+    gram = problem.block(pool, pool)
+    found: dict[tuple[int, ...], Candidate] = {}
+    waiting: list[frozenset[int]] = [frozenset()]
+    for barred in islice(waiting, max(int(MOST_PRUNING / (len(pool) + 30) ** 3), LEAST_PRUNINGS)):
+        kept = np.flatnonzero(~np.isin(pool, list(barred)))
+        rival = problem.prune(pool[kept], gram[np.ix_(kept, kept)])[0]
+        if rival.score > best.score - NEGLIGIBLE and rival.columns not in found:
+            found[rival.columns] = rival
+            teamed_first = sorted(rival.columns, key=lambda column: column in loners)
+            waiting += [barred | {column} for column in teamed_first if problem.owners[column] >= 0]
+    return list(found.values())

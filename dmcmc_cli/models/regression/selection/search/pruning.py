@@ -94,7 +94,9 @@ class LeastSquares:
         """The columns with the first to go last, and what each leading part leaves unexplained."""
         columns = np.asarray(columns, int)
         gram = self.block(columns, columns) if gram is None else gram
-        inverse, products = np.linalg.inv(gram + RIDGE * np.eye(len(gram))), self.products[columns]
+        # Among collinear columns, elimination survives rounding only in a symmetric inverse.
+        half = np.linalg.inv(np.linalg.cholesky(gram + RIDGE * np.eye(len(gram))))
+        inverse, products = half.T @ half, self.products[columns]
         coefficients, order, losses = inverse @ products, np.arange(len(gram)), np.zeros(len(gram))
         left = max(1 - products @ coefficients, 0.0)
         _eliminate(inverse, coefficients, self.owners[columns] < 0, order, losses)

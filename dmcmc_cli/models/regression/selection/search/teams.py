@@ -97,22 +97,25 @@ class Teams:
         self.roots = np.zeros((len(self.teams), 1 + MOST_MATES, 1 + MOST_MATES))
         _factorise(problem.source.entries(), problem.scales, self.teams, self.roots)
 
-    def against(self, model: tuple[int, ...]) -> list[Ints]:
-        """Those that would add most to a model, with no column in two."""
+    def against(self, model: tuple[int, ...], synergy: float = -math.inf) -> list[Ints]:
+        """Those that would add most to a model, with no column in two. Each must also gain so much
+        more than the best of its members would alone."""
         problem, columns = self.problem, np.array(model, int)
         gram = problem.block(columns, columns) + RIDGE * np.eye(len(columns))
         slopes = np.linalg.solve(gram, problem.products[columns])
         left = max(1 - slopes @ problem.products[columns], 0.0) + 1 / problem.g
         whitened = np.append(problem.gradient(columns, slopes), 0.0)[self.teams]
+        alone = np.maximum.accumulate(whitened**2, axis=1)
         for i in range(1 + MOST_MATES):
             whitened[:, i] -= np.einsum("tj,tj->t", self.roots[:, i, :i], whitened[:, :i])
             whitened[:, i] /= self.roots[:, i, i]
-        shares = np.minimum(np.cumsum(whitened**2, axis=1) / left, 1 - 1e-9)
+        shares = np.minimum([np.cumsum(whitened**2, axis=1) / left, alone / left], 1 - 1e-9)
+        fits, fits_alone = -0.5 * problem.space.n_rows * np.log1p(-shares)
         by_size, size = problem.space.prior.by_size, len(columns) - len(problem.always)
         growth = by_size[np.minimum(size + np.arange(2 + MOST_MATES), len(by_size) - 2)]
         costs = np.cumsum(problem.log_odds[self.teams] - 0.5 * math.log1p(problem.g), axis=1)
-        gains = -0.5 * problem.space.n_rows * np.log1p(-shares) + costs + growth[1:] - growth[0]
-        gains[:, 0] = gains[self.teams < 0] = -np.inf
+        gains = fits + costs + growth[1:] - growth[0]
+        gains[:, 0] = gains[(self.teams < 0) | (fits < fits_alone + synergy)] = -np.inf
         found: list[Ints] = []
         while len(found) < MOST_TEAMS and gains.max(initial=-np.inf) > -NEGLIGIBLE:
             row, last = np.unravel_index(gains.argmax(), gains.shape)
