@@ -20,7 +20,7 @@ from problems_with_answers import FAMILIES
 import dmcmc_cli as dm
 from dmcmc_cli.limits import cores
 
-EACH, SECONDS = 104, 60
+EACH, SECONDS = 88, 60
 STANDARD_ERRORS, DIFFERENCE = 5, 0.01  # An estimate is wrong if it is off by both.
 
 

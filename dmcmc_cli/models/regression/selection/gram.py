@@ -56,6 +56,12 @@ class GramSource(ABC):
     @abstractmethod
     def entries(self) -> Entries: ...
 
+    def condensed(self) -> GramSource:
+        """The same G, from only as many rows as it has columns."""
+        values, vectors = np.linalg.eigh(self.block(np.arange(len(self.products))))
+        root = np.ascontiguousarray(vectors * np.sqrt(values.clip(0)))
+        return RowGram(root, np.zeros(0), np.zeros(len(root)), self.products)
+
     @property
     @abstractmethod
     def entry_cost(self) -> float: ...

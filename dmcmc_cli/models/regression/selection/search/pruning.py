@@ -14,6 +14,7 @@ from dmcmc_cli.models.regression.selection.space import Space
 
 RIDGE = 1e-9  # on unit columns, so that copies of one another can be pruned like any others
 MOST_COLUMNS = 500
+TALL = 20  # rows a column, past which it pays to go through them only once
 
 
 class Candidate(NamedTuple):
@@ -47,6 +48,7 @@ class LeastSquares:
         self.most = min(space.n_rows // 2, MOST_COLUMNS) + len(self.always)
         if space.n_columns <= min(space.n_rows - 4, MOST_COLUMNS):
             self.most = space.n_columns
+            self.source = source.condensed() if space.n_rows > TALL * self.most else source
 
     def block(self, columns: Ints, others: Ints) -> Floats:
         return self.source.block(columns, others) * np.outer(
