@@ -15,6 +15,7 @@ from dmcmc_cli.inference.graph import Graph
 
 # A part's ties to all the rest are under this many nats, and under a share of those within it.
 WEAK, WEAK_SHARE = 6.0, 0.25
+UNDERRATING = 2.0  # of ties, as they were measured between a few values only
 ROUNDING, STRONGEST = 1e-6, 1e3  # nats. A hard constraint counts as the second.
 
 
@@ -73,3 +74,14 @@ def _roots(partners: Ints) -> Ints:
     for _ in range(len(partners).bit_length()):
         least, partners = np.minimum(least, least[partners]), partners[partners]
     return least[partners]
+
+
+def slack_of(graph: Graph, ties: Floats, labels: Ints) -> Floats:
+    """How much each part's gain may depend on the others, if its ties were measured fairly. Those
+    of a mixture are not: they vanish in each of its modes."""
+    owners = np.repeat(labels, np.diff(graph.starts))
+    outer = ties * (owners != labels[graph.others])
+    sums = sum(
+        np.bincount(ends, outer, labels.max() + 1) for ends in (owners, labels[graph.others])
+    )
+    return np.minimum(UNDERRATING * sums, WEAK)

@@ -57,6 +57,7 @@ ROUNDING = 1e-6
 
 class Search:
     atlas: Atlas
+    slack: Floats  # by part: the nats by which its gain may depend on the others
 
     def __init__(self, space: SiteSpace, request: Request) -> None:
         self.space, self.request, self.rng = space, request, request.rng
@@ -155,6 +156,7 @@ class Search:
         ends = [(base.x, p.x) for p in farthest] + [(p.x, base.x) for p in farthest]
         ties = parts.ties_between(self.prober.tools[0], graph, [(x, unlike(x, y)) for x, y in ends])
         labels = parts.weakly_tied_parts(graph, ties)
+        self.slack = parts.slack_of(graph, ties, labels)
         is_split = labels.any() and all(self._adds_up(labels, base, p) for p in others[:MOST_SUMS])
         return labels if is_split else None
 
@@ -166,7 +168,7 @@ class Search:
             half = np.isin(labels, changed[np.arange(len(changed)) >> bit & 1 == 1])
             halves = np.where(half, base.x, other.x), np.where(half, other.x, base.x)
             gap = sum(map(self.prober.log_target, halves)) - base.log_target - other.log_target
-            if not abs(gap) <= parts.WEAK * len(changed) + ROUNDING:
+            if not abs(gap) <= self.slack[changed].sum() + 1.0:
                 return False
         return True
 
