@@ -23,6 +23,7 @@ _HOMES = {
     "Result": "files.result",
     "InputError": "errors",
     "RunError": "errors",
+    "ConvergenceWarning": "errors",
 }
 __all__ = list(_HOMES)
 

@@ -10,17 +10,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo
 
 from dmcmc_cli import models
 from dmcmc_cli.errors import InputError, suggestion
 from dmcmc_cli.files import yaml_text
+from dmcmc_cli.files.folder import EDITED, is_edited, read_config, read_run
+from dmcmc_cli.files.saved_config import found_again, mapped, with_inputs
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.inference.settings import BUDGETS, Neighborhood, RunSettings, SamplerSettings
 from dmcmc_cli.inference.variational.settings import ViSettings
+from dmcmc_cli.limits import require_memory
 from dmcmc_cli.schema import Section, Whole, at_key, loose
 
 ConfigLike = str | os.PathLike[str] | dict[str, Any]
+VALUE_BYTES = 100  # of a number in a list, as it is given, validated and resolved
 # Keys of which one replaces the others, so that an override need not remove what it supersedes.
 _RIVALS = (set(BUDGETS), {"beta", "temperature"})
 
@@ -37,7 +42,9 @@ def _target(given: Any, info: ValidationInfo) -> Any:
     if not isinstance(kind, str) or kind not in models.KINDS:
         problem = "it is required" if kind is None else f"{kind!r} is not known"
         raise at_key("kind", f"{problem}. {suggestion(str(kind or ''), models.KINDS)}")
-    return models.load(models.KINDS[kind].settings).model_validate(given, context=info.context)
+    target = models.load(models.KINDS[kind].settings).model_validate(given, context=info.context)
+    _map_sources(target.model_dump(), lambda _, file: setattr(file, "encoding", target.encoding))
+    return target
 
 
 class Settings(Section):
@@ -60,19 +67,30 @@ class Config:
     base: Path
     given: dict[str, Any]
     settings: Settings
+    held: dict[Any, Source]  # from pipes and from memory, which all its variants share
 
     @classmethod
-    def validated(cls, name: str, base: Path, given: dict[str, Any]) -> Config:
+    def validated(
+        cls, name: str, base: Path, given: dict[str, Any], held: dict[Any, Source]
+    ) -> Config:
         try:
-            settings = Settings.model_validate(given, context={"base": base})
+            settings = Settings.model_validate(given, context={"base": base, "held": held})
         except ValidationError as error:
             raise InputError(f"{name}: {_explained(error.errors()[0])}") from None
-        return cls(name, base, given | {"seed": settings.seed}, settings)
+        return cls(name, base, given | {"seed": settings.seed}, settings, held)
 
     def varied(self, overrides: dict[str, Any], label: str = "") -> Config:
         """A copy with nested or dotted `overrides`."""
         name = f"{self.name} ({label})" if label else self.name
-        return self.validated(name, self.base, merged(self.given, overrides))
+        return self.validated(name, self.base, merged(self.given, overrides), self.held)
+
+    def require_room_for_variants(self, count: int, key: str) -> None:
+        """Each holds its own copy of every list, even of one that an alias wrote in a word."""
+        lists = (self.settings.sweep or {}).values()
+        size: float = _n_values(self.given | {"sweep": None, "compare": None})
+        size += sum(_n_values(values) / len(values) for values in lists)
+        size += _n_values(self.settings.compare) / count
+        require_memory(VALUE_BYTES * count * size, f"{key}: its {count:,} configs", "Use files")
 
     def sources(self) -> dict[str, Source]:
         found: dict[str, Source] = {}
@@ -104,7 +122,7 @@ class Config:
         def anchor(value: Any, key: str) -> Any:
             if isinstance(value, dict):
                 return {str(k): anchor(v, f"{key}.{k}".lstrip(".")) for k, v in value.items()}
-            return sources.get(key) or loose(value)
+            return sources.get(key) or loose(value, key.startswith("target.params"))
 
         return anchor(overrides, "")
 
@@ -123,15 +141,41 @@ def load_config(config: ConfigLike | Config, overrides: Iterable[str] = ()) -> C
     if isinstance(config, Config):
         return config
     name, base, given = ("config", Path(), config) if isinstance(config, dict) else _read(config)
+    given = _overridden(given, overrides)
+    if name == "standard input" and "'-'" in repr(given.get("target")):
+        raise InputError("The config and its data cannot both be standard input. Give one a file.")
+    return Config.validated(name, base.absolute(), given, {})
+
+
+def config_of_run(folder: Path, overrides: Iterable[str] = ()) -> Config:
+    """Refused unless it is the problem that the run began with."""
+    run = read_run(folder)
+    if is_edited(given := read_config(folder, run), run):
+        raise InputError(
+            f"{folder}: its {EDITED}, and a run cannot go on as another problem. Undo the edit, "
+            f"or start a new run with `dmcmc {run['command']} {folder / 'config.yaml'}`."
+        )
+    digests = run["inputs"]
+    given = with_inputs(given, digests, lambda key, path: found_again(path, digests[key], folder))
+    name, given = str(folder / "config.yaml"), _overridden(given, overrides)
+    config = Config.validated(name, folder.absolute(), given, {})
+    for key, source in config.sources().items():
+        if source.digest != digests.get(key):
+            raise InputError(
+                f"{key}: {source.path} has changed since the run began. Restore it, or start a "
+                "new run."
+            )
+    return config
+
+
+def _overridden(given: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not all(key.strip().split(".")):
             raise InputError(f"--set {override}: expected KEY=VALUE, such as run.steps=1000.")
-        value = "-" if text == "-" else yaml_text.parse(text, f"--set {key}", yaml_text.Typed)
+        value = "-" if text == "-" else yaml_text.parse(text, f"--set {key}", is_typed=True)
         given = merged(given, {key.strip(): value})
-    if name == "standard input" and "'-'" in repr(given.get("target")):
-        raise InputError("The config and its data cannot both be standard input. Give one a file.")
-    return Config.validated(name, base.absolute(), given)
+    return given
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[str, Path, dict[str, Any]]:
@@ -178,14 +222,14 @@ def _can_merge(key: str, old: Any, new: Any) -> bool:
     return new.get("kind", old.get("kind")) == old.get("kind")
 
 
-def _map_sources(value: Any, function: Callable[[str, Source], Any], key: str = "") -> Any:
-    if isinstance(value, Source):
-        return function(key, value)
-    if isinstance(value, dict):
-        return {k: _map_sources(v, function, f"{key}.{k}".lstrip(".")) for k, v in value.items()}
-    if isinstance(value, list) and key.startswith(("compare", "sweep")):
-        return [_map_sources(item, function, f"{key}.{i}") for i, item in enumerate(value)]
-    return value
+def _map_sources(config: Any, function: Callable[[str, Source], Any]) -> Any:
+    return mapped(config, lambda key, v: function(key, v) if isinstance(v, Source) else v)
+
+
+def _n_values(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_n_values, value.values() if isinstance(value, dict) else value))
+    return value.size if isinstance(value, np.ndarray) else 1
 
 
 def _explained(error: Any) -> str:

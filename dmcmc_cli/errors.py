@@ -26,6 +26,10 @@ class WrongCommand(InputError):
     """The target may be sound, but it is one for the other of `sample` and `vi`."""
 
 
+class ConvergenceWarning(UserWarning):
+    """A result has not reached the precision at which it can be relied on."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a misspelt word to the nearest known one, or lists them."""
     names = {name.casefold(): name for name in known}

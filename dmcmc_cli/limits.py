@@ -3,19 +3,52 @@
 import atexit
 import gc
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dmcmc_cli.errors import InputError
 
-GB = 1e9
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+GB, USABLE_SHARE = 1e9, 0.75
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_workers: ContextVar[int | None] = ContextVar("workers", default=None)
 
 
 def memory_available() -> float:
-    """Three quarters of physical memory, or DMCMC_MEMORY_GB."""
-    if given := os.environ.get("DMCMC_MEMORY_GB"):
-        return float(given) * GB
-    if not hasattr(os, "sysconf"):
-        return 16 * GB
-    return 0.75 * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    """DMCMC_MEMORY_GB, or else most of what this process may have."""
+    if not (given := os.environ.get("DMCMC_MEMORY_GB")):
+        return USABLE_SHARE * _memory_allowed()
+    if not (number := re.fullmatch(r"(?i)\s*(\d*\.?\d+(e-?\d{1,2})?)\s*(gi?b?)?\s*", given)):
+        raise InputError(f"DMCMC_MEMORY_GB: {given!r} is not a number of gigabytes, such as 4.")
+    return float(number[1]) * GB
+
+
+@cache
+def _memory_allowed() -> float:
+    import psutil
+
+    limits, process = [psutil.virtual_memory().total, *_cgroup_limits()], psutil.Process()
+    if hasattr(psutil, "RLIMIT_AS") and (most := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(most - process.memory_info().vms)
+    return min(limits)
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Those of Docker or SLURM, which psutil does not read: of our groups and all above them."""
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    for own in (Path(line.split(":", 2)[-1].lstrip("/")) for line in lines):
+        for group in (own, *own.parents):
+            for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):
+                    yield int((CGROUPS / file).read_text())
 
 
 def require_memory(n_bytes: float, what: str, remedy: str = "Make the problem smaller") -> None:
@@ -34,4 +67,42 @@ def collect_garbage_seldom() -> None:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """`run.workers`, or else as many as the affinity mask and any container's quota allow."""
+    return _workers.get() or _cores_allowed()
+
+
+@cache
+def _cores_allowed() -> int:
+    from loky import cpu_count
+
+    return cpu_count()
+
+
+def thread_pool(size: int | None = None) -> ThreadPoolExecutor:
+    """Its threads keep to the same limit on `cores`."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(size or cores(), initializer=_workers.set, initargs=(cores(),))
+
+
+@contextmanager
+def sharing_cores(workers: int | None) -> Iterator[None]:
+    """Hold every library to `workers`. BLAS gets one thread, since chains and blocks of rows share
+    out the cores better. The environment tells that to any BLAS that is yet to be loaded."""
+    import pyarrow as pa
+    from threadpoolctl import ThreadpoolController, threadpool_limits
+
+    blas, arrow = ThreadpoolController().select(user_api="blas"), pa.cpu_count()
+    threads = max((library["num_threads"] for library in blas.info()), default=None)
+    unset = [name for name in THREAD_VARIABLES[1:] if name not in os.environ]
+    with _workers.set(workers):
+        os.environ.update(dict.fromkeys(unset, "1"))
+        pa.set_cpu_count(cores())
+        blas.limit(limits=1)
+        try:
+            yield
+        finally:
+            for name in unset:
+                os.environ.pop(name, None)
+            pa.set_cpu_count(arrow)
+            threadpool_limits(threads, "blas")

@@ -83,18 +83,20 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
 
-def loose(value: Any) -> Any:
-    """Give free-form values their types, by the rules of YAML 1.2."""
+def loose(value: Any, reads_yes: bool = False) -> Any:
+    """Give free-form values their types, by the rules of YAML 1.2; and if asked, also take yes, no,
+    on and off for truth values, as PyYAML does."""
     if isinstance(value, dict):
-        return {loose(key): loose(item) for key, item in value.items()}
+        return {loose(key): loose(item, reads_yes) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [loose(item) for item in value]
+        return [loose(item, reads_yes) for item in value]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Unquoted):
         if _NUMBER.fullmatch(value):
             return int(value) if value.lstrip("+-").isdigit() else float(value)
         words = {"true": True, "false": False, ".inf": math.inf, "-.inf": -math.inf}
+        words |= {"yes": True, "no": False, "on": True, "off": False} if reads_yes else {}
         return words.get(value.lower(), str(value))
     return str(value) if isinstance(value, str) else value
 
@@ -102,17 +104,20 @@ def loose(value: Any) -> Any:
 def _file(value: Any, info: ValidationInfo) -> Source:
     if isinstance(value, Source):
         return value
+    held = (info.context or {}).get("held", {})
     if hasattr(value, "columns"):
-        return Source.of_frame(value)
+        return held.setdefault(id(value), Source.of_frame(value))
     if not isinstance(value, str | os.PathLike):
         raise ValueError("expected the path of a file")
     if value == "-":
-        return Source.of_stdin()
+        return held.get(value) or held.setdefault(value, Source.of_stdin())
     base = Path() if isinstance(value, Typed) else (info.context or {}).get("base", Path())
     path = Path(os.path.abspath(base / os.path.expanduser(value)))
+    if path in held:
+        return held[path]
     if not path.exists() or path.is_dir():
         raise ValueError(f"there is no file {path}. A path is relative to the config that holds it")
-    return Source.at(path)
+    return Source.at(path) if path.is_file() else held.setdefault(path, Source.at(path))
 
 
 def _numbers(value: Any) -> Any:
@@ -150,6 +155,14 @@ def _finite(value: Any) -> Any:
     return value
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError, ValueError:
+        raise ValueError(f"{name!r} is not known. Give a name such as utf-8 or cp1250") from None
+    return name
+
+
 def choice(*names: str) -> AfterValidator:
     def check(value: str) -> str:
         if value not in names:
@@ -177,8 +190,10 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Whole, Field(ge=1, le=2**60)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Label = Annotated[str, BeforeValidator(_label)]
+Encoding = Annotated[Label, AfterValidator(_encoding)]
 Labels = Annotated[list[Label], BeforeValidator(_listed)]
 Loose = Annotated[Any, BeforeValidator(loose)]
+Param = Annotated[Any, BeforeValidator(lambda value: loose(value, reads_yes=True))]
 File = Annotated[Any, BeforeValidator(_file)]  # a Source
 Numbers = Annotated[Any, BeforeValidator(_numbers), AfterValidator(_finite)]
 LogsOrFile = Annotated[Any, BeforeValidator(numbers_or_file)]

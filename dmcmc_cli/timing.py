@@ -1,8 +1,10 @@
 """Clocks that leave out compilation, so that timings compare algorithms."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
+from typing import Any
 
 _compile_seconds, _depth = 0.0, 0
 
@@ -14,10 +16,24 @@ def compiling() -> Iterator[None]:
     before, start = _compile_seconds, perf_counter()
     _depth += 1
     try:
-        yield
+        with _heeding_interrupts():
+            yield
     finally:
         _depth -= 1
         _compile_seconds = before + perf_counter() - start
+
+
+@contextmanager
+def _heeding_interrupts() -> Iterator[None]:
+    """Ctrl-C cannot be raised through LLVM's callbacks. It is lost, or becomes another error."""
+    usual, lost = sys.unraisablehook, list[Any]()
+    sys.unraisablehook = lambda e: (lost.append if e.exc_type is KeyboardInterrupt else usual)(e)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        if lost:
+            raise KeyboardInterrupt from None
 
 
 class Stopwatch:

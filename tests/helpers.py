@@ -13,6 +13,8 @@ import yaml
 from click.testing import CliRunner
 
 from dmcmc_cli.cli import main
+from dmcmc_cli.config import load_config
+from dmcmc_cli.models.regression.design import read_design
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "dmcmc_cli"]
@@ -95,3 +97,21 @@ def linear_data(n=60, p=5, seed=0, signal=0.4):
 
 def regression(data, kind="linear", **keys):
     return {"kind": f"{kind}_regression", "data": data, "response": "y", **keys}
+
+
+def saved(content, name="data"):
+    """A DataFrame as it is; anything else as a file."""
+    if isinstance(content, pd.DataFrame):
+        return content
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def design_of(content, kind="logistic", **keys):
+    target = regression(saved(content), kind, **{"standardize": False} | keys)
+    return read_design(load_config({"target": target}).settings.target, selecting=False)
+
+
+def as_xlsx(frame, **options):
+    frame.to_excel(stream := io.BytesIO(), **{"index": False} | options)
+    return stream.getvalue()

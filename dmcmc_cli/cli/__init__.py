@@ -50,6 +50,12 @@ def _output_options(command: Command) -> Command:
     return command
 
 
+def _file_options(command: Command) -> Command:
+    sheet = click.option("--sheet", help="The sheet of a workbook.")
+    encoding = click.option("--encoding", help="Of a text file, unless it is Unicode or Western.")
+    return sheet(encoding(command))
+
+
 def _add_config_command(name: str, summary: str, example: str) -> None:
     @main.command(name, help=f"{summary}\n\n\b\nExample:\n  dmcmc {name} {example}")
     @click.argument("config", type=_FILE)
@@ -117,7 +123,8 @@ def resume(**options: Any) -> None:
 @main.command()
 @click.argument("run", type=_RUN)
 @click.argument("data", type=_FILE)
-def predict(run: str, data: str) -> None:
+@_file_options
+def predict(run: str, data: str, **file: str | None) -> None:
     """Predict new rows, with intervals, from a regression run.
 
     `mean` is the expected response, or the event's probability. `low` and `high` are the 95%
@@ -128,7 +135,7 @@ def predict(run: str, data: str) -> None:
       dmcmc predict runs/votes configs/data/election.csv
     """
     with Terminal() as terminal:
-        terminal.print_table(dmcmc_cli.predict(run, data))
+        terminal.print_table(dmcmc_cli.predict(run, data, **file))
 
 
 def _add_writing_command(name: str, function: str, summary: str) -> None:
@@ -152,7 +159,8 @@ def _complete_kind(context: Any, parameter: Any, start: str) -> list[str]:
 @click.option(
     "--data", type=_FILE, multiple=True, help="Fill it in from this file. Twice, for linkage."
 )
-def init(kind: str, data: tuple[str, ...]) -> None:
+@_file_options
+def init(kind: str, data: tuple[str, ...], **file: str | None) -> None:
     """Print a commented starter config.
 
     \b
@@ -162,7 +170,7 @@ def init(kind: str, data: tuple[str, ...]) -> None:
     with Terminal() as terminal:
         from dmcmc_cli.commands.init import starter
 
-        terminal.print_text(starter(kind, data))
+        terminal.print_text(starter(kind, data, **file))
 
 
 @main.command()

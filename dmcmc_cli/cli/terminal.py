@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -33,14 +34,15 @@ class Terminal(logging.Handler):
         logger.addHandler(self)
         logger.setLevel(logging.INFO)
         self._on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        sys.stdout = sys.stderr
+        sys.stdout, self._show_warning = sys.stderr, warnings.showwarning
+        warnings.showwarning = lambda message, *place: self.say(f"Warning: {message}")
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.end_progress()
-        sys.stdout = self.stdout
+        sys.stdout, warnings.showwarning = self.stdout, self._show_warning
         signal.signal(signal.SIGTERM, self._on_terminate)
         logging.getLogger("dmcmc_cli").removeHandler(self)
         if isinstance(error, KeyboardInterrupt):

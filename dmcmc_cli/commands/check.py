@@ -4,17 +4,23 @@ from dmcmc_cli.commands.compare import variants_of
 from dmcmc_cli.config import Config, ConfigLike, load_config
 from dmcmc_cli.errors import WrongCommand
 from dmcmc_cli.inference.variational.inference import method_for
+from dmcmc_cli.limits import sharing_cores
 from dmcmc_cli.models.build import build_posterior
 
 
 def check(config: ConfigLike | Config) -> list[str]:
     """Lines that describe the inputs and the run. Raises InputError at the first fault."""
     config = load_config(config)
+    with sharing_cores(config.settings.run.workers):
+        return _checked(config)
+
+
+def _checked(config: Config) -> list[str]:
     if config.settings.sweep:
         from dmcmc_cli.commands.sweep import cells_of
 
         cells = cells_of(config)
-        described = [check(cell.config) for cell in cells]
+        described = [_checked(cell.config) for cell in cells]
         return [f"sweep: {len(cells)} cells, of which the first is:", *described[0]]
     lines = _describe(config)
     if config.settings.compare:

@@ -29,6 +29,7 @@ LEAST_LISTED = 0.01
 
 def variants_of(config: Config) -> dict[str, Config]:
     variants: dict[str, Config] = {}
+    config.require_room_for_variants(len(config.settings.compare or DEFAULT_VARIANTS), "compare")
     for number, variant in enumerate(config.settings.compare or DEFAULT_VARIANTS):
         name = str(variant.get("name") or "")
         if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,99}", name) or re.fullmatch(

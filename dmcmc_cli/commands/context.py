@@ -35,6 +35,7 @@ class Context:
 
     out: Path | None = None
     watcher: Callable[[Status], None] | None = None
+    home: Path | None = None  # where the folder is to end up, if it is written on another machine
     resuming: bool = False
     label: str = ""
     stop: threading.Event = field(default_factory=threading.Event)
@@ -43,7 +44,8 @@ class Context:
         """For a sub-run. One that never began has nothing to resume."""
         out = self.out and self.out / name
         resuming = bool(self.resuming and out and (out / "config.yaml").exists())
-        return replace(self, out=out, resuming=resuming, label=f"{self.label}{name}: ")
+        home = self.home and self.home / name
+        return replace(self, out=out, home=home, resuming=resuming, label=f"{self.label}{name}: ")
 
     def show(self, status: Status) -> None:
         if self.watcher:

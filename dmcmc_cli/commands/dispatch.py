@@ -2,8 +2,6 @@
 
 from importlib import import_module
 
-from threadpoolctl import threadpool_limits
-
 from dmcmc_cli.commands.context import Context
 from dmcmc_cli.config import Config
 from dmcmc_cli.files.result import Result
@@ -11,5 +9,4 @@ from dmcmc_cli.files.result import Result
 
 def run_one(command: str, config: Config, context: Context) -> Result:
     runner = getattr(import_module(f"{__package__}.{command}"), f"run_{command}")
-    with threadpool_limits(1, "blas"):  # Chains, and blocks of rows, share out the cores better.
-        return runner(config, context)
+    return runner(config, context)

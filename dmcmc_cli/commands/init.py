@@ -1,6 +1,7 @@
 """`init`: a commented config to start from, filled in from the user's own columns."""
 
 import json
+import logging
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import product
@@ -12,22 +13,25 @@ import numpy as np
 
 from dmcmc_cli.errors import InputError, listing, suggestion
 from dmcmc_cli.files.head import Layout
+from dmcmc_cli.files.ids import is_id, is_named_id
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.spellings import NO, YES
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.models import KINDS
-from dmcmc_cli.models.regression.encoder import looks_like_ids
 
+log = logging.getLogger(__name__)
 LEAST_SHARED = 0.05  # of their values, by two columns that are taken for one field
 _RESPONSES = ("y", "response", "outcome", "target", "label", "class", "status")
 _BLANKS: dict[str, Any] = {
-    "data": "data.csv", "second": "other.csv", "response": "y", "positive": None, "exclude": [],
+    "data": "data.csv", "second": "other.csv", "response": "y", "exclude": [],
     "missing": "error", "id": None, "fields": {"surname": "name", "born": "edit", "sex": "exact"},
 }  # fmt: skip
 
 
-def starter(kind: str, data: Sequence[str] = ()) -> str:
+def starter(
+    kind: str, data: Sequence[str] = (), sheet: str | None = None, encoding: str | None = None
+) -> str:
     if kind not in KINDS:
         raise InputError(f"There is no kind {kind!r}. {suggestion(kind, KINDS)}")
     if not (file := files("dmcmc_cli") / "starters" / f"{kind}.yaml").is_file():
@@ -37,6 +41,8 @@ def starter(kind: str, data: Sequence[str] = ()) -> str:
     wanted = len({"data", "second"} & blanks)
     if data and len(data) != wanted:
         raise InputError(f"--data: {kind} takes {('no file', 'one file', 'two files')[wanted]}.")
+    if sheet and (own_file or not data):
+        raise InputError("--sheet: it is for a table that is given with --data.")
     for path in data:
         if not Path(path).is_file():
             raise InputError(f"--data: there is no file {path}.")
@@ -44,35 +50,42 @@ def starter(kind: str, data: Sequence[str] = ()) -> str:
     values |= dict(zip(("data", "second"), (str(Path(path).absolute()) for path in data)))
     columns = ""
     if data and not own_file:
-        tables = [read_table(Source.at(Path(path)), Layout()) for path in data]
+        tables = [_table_at(path, sheet, encoding) for path in data]
         values |= (
             _for_linkage(*tables)
             if wanted == 2
-            else _for_regression(tables[0], "positive" in blanks)
+            else _for_regression(tables[0], kind == "logistic_regression")
         )
         columns = "".join(
             f"# The columns of {_as_yaml(t.name)}: {listing(map(_as_yaml, t.names), 40)}\n"
             for t in tables
         )
-    return columns + template.substitute({key: _as_yaml(value) for key, value in values.items()})
+    given = {"sheet": sheet, "encoding": encoding}
+    keys = "".join(f"  {key}: {_as_yaml(value)}\n" for key, value in given.items() if value)
+    text = template.substitute({key: _as_yaml(value) for key, value in values.items()})
+    return columns + text.replace(f"  kind: {kind}\n", f"  kind: {kind}\n{keys}")
+
+
+def _table_at(path: str, sheet: str | None, encoding: str | None) -> Table:
+    source = Source.at(Path(path))
+    source.encoding = encoding
+    return read_table(source, Layout(sheet=sheet))
 
 
 def _as_yaml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _is_id(column: Column) -> bool:
-    codes, labels = column.labels()
-    if column.is_numeric():
-        named_so = folded(column.name).replace("_", " ").split()[-1] == "id"
-        return named_so and len(labels) == len(codes)
-    return looks_like_ids(len(labels), int((codes >= 0).sum()))
+def _say_left_out(names: list[str], reason: str) -> None:
+    if names:
+        log.warning(f"Left out, as {reason}: {listing(names, 20)}.")
 
 
 def _for_regression(table: Table, binary: bool) -> dict[str, Any]:
     columns = list(table.columns(table.names))
-    exclude = [c.name for c in columns if _is_id(c) or not c.labels()[1]]
-    used = [column for column in columns if column.name not in exclude]
+    empty = [column.name for column in columns if (column.labels()[0] < 0).mean() > 0.5]
+    ids = [c.name for c in columns if is_id(c) and not (c.is_numeric() and folded(c.name) == "y")]
+    used = [column for column in columns if column.name not in (*ids, *empty)]
     values = {column.name: set(map(folded, column.labels()[1][:20])) for column in used}
     fitting = [c for c in used if (len(values[c.name]) == 2 if binary else c.is_numeric())]
     if not fitting:
@@ -81,35 +94,49 @@ def _for_regression(table: Table, binary: bool) -> dict[str, Any]:
     named = [column for column in fitting if folded(column.name) in _RESPONSES]
     comes_first = fitting[0] is used[0] and fitting[-1] is not used[-1]
     response = named[-1] if named else fitting[0 if comes_first else -1]
-    codes, labels = response.labels()
-    is_clear = not binary or values[response.name] <= {*YES, *NO}
-    rarer = None if is_clear else labels[np.bincount(codes[codes >= 0]).argmin()]
-    missing = "drop" if any((column.labels()[0] < 0).any() for column in used) else "error"
-    return {"response": response.name, "positive": rarer, "exclude": exclude, "missing": missing}
+    log.warning(f"Took {response.name} for the response. Change it if it is not.")
+    if binary and not values[response.name] <= {*YES, *NO}:
+        labels = " or ".join(sorted(response.labels()[1]))
+        log.warning(f"Set `positive` to the value of {response.name} that is the event: {labels}.")
+    _say_left_out(ids, "they look like ids")
+    _say_left_out(empty, "they are mostly empty")
+    if gappy := [column.name for column in used if (column.labels()[0] < 0).any()]:
+        log.warning(f"Set `missing: drop`, for the gaps in {listing(gappy)}.")
+    exclude = list(dict.fromkeys(ids + empty))
+    return {"response": response.name, "exclude": exclude, "missing": "drop" if gappy else "error"}
 
 
 def _for_linkage(left: Table, right: Table) -> dict[str, Any]:
-    pairs = _counterparts(left, right)
-    if not pairs:
-        raise InputError(f"{left.name} and {right.name} have no column in common. Rename some.")
-
     def names(a: Column, b: Column) -> dict[str, str]:
         return {} if folded(a.name) == folded(b.name) else {"left": a.name, "right": b.name}
 
-    ids, first = None, pairs[0][0]
-    if folded(first.name).endswith("id") and len(first.labels()[1]) == len(left.rows):
-        ids = names(*pairs.pop(0)) or first.name
+    def is_key(column: Column) -> bool:
+        """Names and addresses seldom repeat either, but they are what is to be compared."""
+        return is_named_id(column.name) or (column.is_numeric() and is_id(column))
+
+    pairs = _counterparts(left, right)
+    keys = [pair for pair in pairs if any(map(is_key, pair))]
     fields = {
         a.name: names(a, b) | {"compare": _comparison(a)} if names(a, b) else _comparison(a)
         for a, b in pairs
+        if not (is_key(a) or is_key(b))
     }
-    return {"id": ids, "fields": fields}
+    if not fields:
+        raise InputError(f"{left.name} and {right.name} have no field in common. Rename some.")
+    _say_left_out([a.name for a, _ in keys], "they look like ids")
+    distinct = [pair for pair in keys if all(len(c.labels()[1]) == len(c.cells) for c in pair)]
+    return {
+        "id": (names(*distinct[0]) or distinct[0][0].name) if distinct else None,
+        "fields": fields,
+    }
 
 
 def _counterparts(left: Table, right: Table) -> list[tuple[Column, Column]]:
     """Columns of one name; then those that share more values with each other than with the rest."""
     ours, theirs = ({c.name: c for c in t.columns(t.names)} for t in (left, right))
-    partners = {name: right.find(name, "--data") for name in ours if right.has(name)}
+    partners = {
+        name: right.find(name, "--data") for name in ours if folded(name) in map(folded, theirs)
+    }
     mine, yours = (
         {name: set(map(folded, side[name].labels()[1])) for name in side if name not in taken}
         for side, taken in ((ours, partners), (theirs, partners.values()))

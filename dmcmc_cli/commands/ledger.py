@@ -3,20 +3,24 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from dmcmc_cli import __version__
 from dmcmc_cli.commands.context import Context, Status
 from dmcmc_cli.config import Config
-from dmcmc_cli.errors import DmcmcError, InputError
+from dmcmc_cli.errors import DmcmcError, InputError, listing
 from dmcmc_cli.files import writing, yaml_text
 from dmcmc_cli.files.folder import FORMAT, Folder, read_run
+from dmcmc_cli.files.keeping import kept_copy
 from dmcmc_cli.files.result import Deferred, Result
+from dmcmc_cli.files.saved_config import path_from, settings_digest
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.upgrade import keep_as_written
 from dmcmc_cli.timing import Stopwatch
 
 log = logging.getLogger(__name__)
+_KEPT = "The run's file"
 
 
 class Ledger:
@@ -44,6 +48,8 @@ class Ledger:
     def introduce(self, subject: Any) -> None:
         """Record how a model or a posterior understood its input."""
         self.run["description"] = list(subject.description)
+        for line in subject.description:
+            log.info(line)
         self.note(subject.notes)
 
     def note(self, notes: Any) -> None:
@@ -76,11 +82,31 @@ class Ledger:
             self.earlier = read_run(folder.path)
             if self.earlier["format"] < FORMAT:
                 self.note([keep_as_written(folder.path)])
-        self.run["inputs"] = {key: source.digest for key, source in self.config.sources().items()}
+            self.note(note for note in self.earlier["notes"] if note.startswith(_KEPT))
+        self.run["inputs"] = inputs = dict[str, str]()
         self.run["table_format"] = self.config.settings.output.format
-        settings = self.config.as_plain(lambda key, source: _place(folder, key, source))
-        writing.write_text(folder.path / "config.yaml", yaml_text.dump(settings))
+        text = yaml_text.dump(self.config.as_plain(partial(self._place, folder)))
+        self.run["settings"] = settings_digest(yaml_text.parse_own(text), inputs)
+        writing.write_text(folder.path / "config.yaml", text)
         folder.write_run(self._interim())
+
+    def _place(self, folder: Folder, key: str, source: Source) -> str:
+        """Record an input, and return its path from the folder."""
+        if source.path:
+            self.run["inputs"][key] = source.digest
+            return path_from(self.context.home or folder.path, source.path)
+        name, (content, columns) = f"input.{key}", kept_copy(source)
+        with writing.replacing(folder.path / name) as stream:
+            stream.write(content)
+        self.run["inputs"][key] = Source(name, content=content).digest
+        what = f"every row of {listing(columns)} from" if columns else "a copy of"
+        self.note(
+            [
+                f"{_KEPT} {name} holds {what} {source.name}, which `resume` needs. If that "
+                "is private, delete it before you share the folder."
+            ]
+        )
+        return name
 
     def _interim(self) -> dict[str, Any]:
         """While a run is extended, its earlier tables stay readable."""
@@ -103,13 +129,3 @@ class Ledger:
         if self.folder:
             self.folder.write_run(self.run)
         return result
-
-
-def _place(folder: Folder, key: str, source: Source) -> str:
-    """An input that came from a pipe or from memory is kept, so that the run can be repeated."""
-    if source.path:
-        return str(source.path)
-    name = f"input.{key}"
-    with writing.replacing(folder.path / name) as stream:
-        stream.write(source.read())
-    return name

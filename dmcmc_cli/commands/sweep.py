@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source
-from dmcmc_cli.limits import cores
+from dmcmc_cli.limits import cores, thread_pool
 from dmcmc_cli.models.build import build_posterior
 from dmcmc_cli.schema import loose
 
@@ -40,6 +39,7 @@ def cells_of(config: Config) -> list[Cell]:
         raise InputError(
             f"sweep: it has {count:,} cells, and the limit is {MOST_CELLS:,}. Split it."
         )
+    config.require_room_for_variants(count, "sweep")
     base, cells = config.varied({"sweep": None}), []
     seeds = np.random.SeedSequence(config.settings.seed).generate_state(count).tolist()
     for number, (seed, values) in enumerate(zip(seeds, product(*sweep.values())), 1):
@@ -71,9 +71,12 @@ def run_sweep(command: str, config: Config, context: Context) -> Result:
 
 
 def _check_inputs(command: str, config: Config) -> None:
-    from dmcmc_cli.commands.compare import compares_fits
+    from dmcmc_cli.commands.compare import compares_fits, variants_of
 
-    if command == "vi" or (command == "compare" and compares_fits(config)):
+    if command == "compare":
+        for variant in variants_of(config).values():
+            _check_inputs("vi" if compares_fits(config) else "sample", variant)
+    elif command == "vi":
         build_posterior(config.settings.target)
     else:
         from dmcmc_cli.commands.exact import is_cheap, may_solve
@@ -86,9 +89,7 @@ def _check_inputs(command: str, config: Config) -> None:
 def _run_cells(command: str, cells: list[Cell], ledger: Ledger) -> Iterator[Result]:
     """Cells share the cores only where one alone would leave some idle, and none is timed."""
     run, context = ledger.config.settings.run, ledger.context
-    at_once = (
-        (run.workers or cores()) // run.chains if command == "sample" and not run.seconds else 1
-    )
+    at_once = cores() // run.chains if command == "sample" and not run.seconds else 1
 
     def run_cell(cell: Cell) -> Result:
         if context.stop.is_set():
@@ -99,7 +100,7 @@ def _run_cells(command: str, cells: list[Cell], ledger: Ledger) -> Iterator[Resu
     if at_once < 2:
         yield from map(run_cell, cells)
         return
-    with context.deferring_interrupts(), ThreadPoolExecutor(at_once) as pool:
+    with context.deferring_interrupts(), thread_pool(at_once) as pool:
         results = list(pool.map(run_cell, cells))
     yield from results
 

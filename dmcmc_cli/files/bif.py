@@ -38,10 +38,6 @@ class _Piece(NamedTuple):
     place: int
 
 
-def is_bif(text: str) -> bool:
-    return "{" in text.partition("#")[0]
-
-
 def read_bif(text: str, name: str) -> Network:
     return _Reader(text, name).network()
 

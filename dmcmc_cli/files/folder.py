@@ -1,6 +1,8 @@
 """A run folder: `config.yaml`, `run.json`, a file a table, and `checkpoint/`."""
 
+import errno
 import json
+import logging
 import math
 import os
 from collections.abc import Iterator
@@ -13,12 +15,15 @@ import pandas as pd
 import yaml
 
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.files import writing
+from dmcmc_cli.files import writing, yaml_text
 from dmcmc_cli.files.result import Result
+from dmcmc_cli.files.saved_config import settings_digest, with_inputs
 
+log = logging.getLogger(__name__)
 FORMAT = 2
 EXACT_METHODS = ("enumeration", "elimination")  # as `method` in run.json
-_LOCK = ".lock"
+_LOCK, _SOFT_LOCK = ".lock", ".in-use"
+EDITED = "config.yaml has been edited since the run began"
 
 
 class Folder:
@@ -29,7 +34,8 @@ class Folder:
 
     def require_empty(self) -> None:
         if self.path.exists() and (
-            not self.path.is_dir() or any(item.name != _LOCK for item in self.path.iterdir())
+            not self.path.is_dir()
+            or any(item.name not in (_LOCK, _SOFT_LOCK) for item in self.path.iterdir())
         ):
             raise InputError(
                 f"{self.path} already holds something, and is never overwritten. Choose another "
@@ -38,17 +44,11 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system releases the lock if the process dies, so a crash never leaves it stale."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self.path / _LOCK, blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"{self.path}: another process is writing this run. Wait for it, or stop it."
-            ) from None
+            lock = self._acquired()
+        except TimeoutError as held:
+            raise self._busy(held) from None
         except OSError as error:
             raise InputError(
                 f"{self.path}: it cannot be written ({error.strerror}). Choose another folder."
@@ -57,6 +57,32 @@ class Folder:
             yield
         finally:
             lock.release()
+
+    def require_idle(self) -> None:
+        try:
+            self._acquired().release()
+        except TimeoutError as held:
+            raise self._busy(held) from None
+        except OSError:  # It is not ours to write, and so not ours to lock.
+            pass
+
+    def _acquired(self) -> Any:
+        """The system's lock ends with its process. Where there is none, a file stands for it."""
+        from filelock import FileLock, SoftFileLock
+
+        try:
+            return FileLock(self.path / _LOCK, fallback_to_soft=False).acquire(blocking=False).lock
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS):
+                raise
+        return SoftFileLock(self.path / _SOFT_LOCK).acquire(blocking=False).lock
+
+    def _busy(self, held: Any) -> InputError:
+        stale = f" If none is, delete {held.lock_file}." * held.lock_file.endswith(_SOFT_LOCK)
+        return InputError(
+            f"{self.path}: it is still running, for another process is writing it. Wait, or stop "
+            f"it with Ctrl-C, which saves its tables so far.{stale}"
+        )
 
     def write_run(self, run: dict[str, Any]) -> None:
         writing.write_text(self.path / "run.json", run_as_json(run))
@@ -93,6 +119,29 @@ def read_run(path: Path) -> dict[str, Any]:
     return run
 
 
+def read_config(path: Path, run: dict[str, Any]) -> dict[str, Any]:
+    """With its paths in full, so that it means the same wherever it is used."""
+    try:
+        config = yaml_text.parse_own((path / "config.yaml").read_text(encoding="utf-8"))
+    except OSError, ValueError, yaml.YAMLError:
+        config = None
+    if not isinstance(config, dict):
+        raise InputError(f"{path}: its config.yaml is missing or damaged.")
+    return with_inputs(config, run.get("inputs", ()), lambda _, file: os.path.abspath(path / file))
+
+
+def is_edited(config: dict[str, Any], run: dict[str, Any]) -> bool:
+    return "settings" in run and run["settings"] != settings_digest(config, run["inputs"])
+
+
+def folder_of(run: Result | str | os.PathLike[str]) -> Path:
+    if not isinstance(run, Result):
+        return Path(run)
+    if run.folder is None:
+        raise InputError("This run has no folder to write in. Run it again with out='runs/NAME'.")
+    return run.folder
+
+
 def load(run: str | os.PathLike[str]) -> Result:
     """Read a run folder back. This reads tables and settings only, and runs no code."""
     path = Path(run)
@@ -102,10 +151,11 @@ def load(run: str | os.PathLike[str]) -> Result:
         name: partial(_read_table, path / (Path(name).name + suffix), kinds)
         for name, kinds in info.get("tables", {}).items()
     }
-    try:
-        config = yaml.safe_load((path / "config.yaml").read_text(encoding="utf-8"))
-    except OSError, ValueError, yaml.YAMLError:
-        raise InputError(f"{path}: its config.yaml is missing or damaged.") from None
+    if info.get("status") == "running" and not tables:
+        Folder(path).require_idle()
+    config = read_config(path, info)
+    if is_edited(config, info):
+        log.warning(f"{path}: its {EDITED}, so it does not describe these tables.")
     result = Result(tables, info, config, path)
     inside = (path / Path(name).name for name in info.get("runs", ()))
     result.runs = {sub.name: load(sub) for sub in inside if sub.parent == path and sub.name != ".."}

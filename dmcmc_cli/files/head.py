@@ -6,7 +6,7 @@ under which it does.
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,21 +14,26 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.table import folded
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-_HEAD_CELLS = 20_000
+HEAD_ROWS, _HEAD_CELLS = 200, 20_000
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand and more, or one?
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
-_NUMERAL = re.compile(r"\s*[-+−]?([\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\.?[iI]nf)\s*")
+_LIKE_A_NUMBER = re.compile(r"[-+−]?[.,]?\d")
+NUMERAL = re.compile(r"\s*[-+−]?([\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\.?[iI]nf)\s*")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the config knows about a table. With nothing `expected`, a header is optional."""
+    """What the config knows about a table."""
 
-    expected: Sequence[str] = ()
+    expected: tuple[str, ...] = ()  # columns
     sheet: str | None = None
     decimal: str | None = None
-    text: Sequence[str] | int = ()  # columns that stay text, digits and all; or the first so many
+    # Columns that stay text, digits and all; or a function that picks them from all the names.
+    text: tuple[str, ...] | Callable[[list[str]], Iterable[str]] = ()
+    missing_values: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
     needs_header: bool = True
+    keeps_blank_rows: bool = False  # but for lines with nothing at all in them
 
 
 class Head(NamedTuple):
@@ -36,6 +41,7 @@ class Head(NamedTuple):
     header: list[str]
     skipped: int  # lines before the data
     sample: list[list[str]]  # the first rows of data
+    above: list[tuple[int, list[str]]]  # titles, each with its line
 
 
 def find_head(lines: list[str], layout: Layout) -> Head:
@@ -62,14 +68,27 @@ def _head_under(separator: str, lines: list[str], layout: Layout) -> tuple[Any, 
         )
     score = max(named, default=0), usual > 1
     if not rows:
-        return score, Head(separator, [], 0, [])
-    if (
-        layout.needs_header
-        or not _NUMERAL.fullmatch(rows[top][widths[top] - 1])
-        or not rows[top][0]
-    ):
-        return score, Head(separator, rows[top], ends[top], rows[top + 1 :])
-    return score, Head(separator, [], ends[top] - 1, rows[top:])
+        return score, Head(separator, [], 0, [], [])
+    above = list(zip(ends, rows[:top]))
+    if layout.needs_header or _is_header(rows[top][: widths[top]]):
+        return score, Head(separator, rows[top], ends[top], rows[top + 1 :], above)
+    return score, Head(separator, [], ends[top] - 1, rows[top:], above)
+
+
+def _is_header(row: list[str]) -> bool:
+    """Of bare numbers. One that is mistyped is still meant for a number."""
+    return not row[0] or not (any(map(NUMERAL.fullmatch, row)) or _LIKE_A_NUMBER.match(row[-1]))
+
+
+def refuse_data_above(head: Head, name: str) -> None:
+    """What stands above the header is passed over, so it must not be like the rows below."""
+    usual = [bool(NUMERAL.fullmatch(cell)) for cell in head.sample[0]]
+    for line, row in head.above:
+        if sum(usual) > 1 and [bool(NUMERAL.fullmatch(cell)) for cell in row] == usual:
+            raise InputError(
+                f"{name}, row {line}: it looks like data, but stands above the header, in row "
+                f"{head.skipped}. Put the header first, or remove this row."
+            )
 
 
 def _first_rows(separator: str, lines: list[str]) -> tuple[list[list[str]], list[int]]:

@@ -3,9 +3,11 @@
 import gzip
 import hashlib
 import io
+import re
 import sys
 import zlib
-from functools import cache, cached_property
+from codecs import BOM_UTF8
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +16,14 @@ from dmcmc_cli.limits import require_memory
 
 # Unicode, and what Windows writes in the West. A wider field only brings wrong guesses.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Any bytes are valid Windows-1252, but no Western word has these: a letter in UTF-8, a symbol
+# before a letter, or three characters in a row that are not ASCII.
+_GARBLED = re.compile(
+    rb"""[\xa3-\xef] (?: (?<=[\xc2-\xc5]) [\x80-\xbf]
+                       | (?: (?<=[\xa3\xa5\xb3\xb9]) | (?<=[a-z\xe0-\xff]\xbf) ) [a-z\xe0-\xff]
+                       | (?<=[\xc0-\xef]) [\x80-\x9f\xa1-\xff]{2} )""",
+    re.VERBOSE,
+)
 _GZIP = b"\x1f\x8b"
 
 
@@ -24,6 +34,8 @@ class Source:
         self, name: str, path: Path | None = None, content: bytes | None = None, frame: Any = None
     ) -> None:
         self.name, self.path, self.content, self.frame = name, path, content, frame
+        self.encoding: str | None = None  # where the config names it
+        self.uses: dict[Any, set[str]] = {}  # if it has no path: the columns read, by layout
 
     @classmethod
     def at(cls, path: Path) -> Source:
@@ -36,7 +48,12 @@ class Source:
         return cls("the DataFrame", frame=frame)
 
     @classmethod
-    @cache
+    def of_text(cls, name: str, text: str) -> Source:
+        source = cls(name, content=text.encode())
+        source.encoding = "utf-8"
+        return source
+
+    @classmethod
     def of_stdin(cls) -> Source:
         return cls("standard input", content=sys.stdin.buffer.read())
 
@@ -46,7 +63,7 @@ class Source:
 
     def open(self) -> IO[bytes]:
         if self.frame is not None:
-            return io.BytesIO(self.frame.rename(columns=str).to_parquet(index=False))
+            raise InputError(f"{self.name}: only a table can be given so. Give a file's path.")
         if self.content is not None or self.path is None:
             return io.BytesIO(self.content or b"")
         try:
@@ -61,6 +78,8 @@ class Source:
     def unzipped(self) -> Source:
         """Itself, unless it is a gzip file."""
         content = bytearray()
+        if self.frame is not None:
+            return self
         with self.open() as packed:
             if packed.read(2) != _GZIP:
                 return self
@@ -74,11 +93,25 @@ class Source:
                 raise InputError(
                     f"{self.name}: the gzip file is damaged ({error}). Copy it again."
                 ) from None
-        return Source(self.name, content=bytes(content)).unzipped()
+        inner = Source(self.name, content=bytes(content))
+        inner.encoding = self.encoding
+        return inner.unzipped()
+
+    def utf8(self) -> tuple[bytes, str]:
+        """Its text, with no byte order mark; and the encoding that it had."""
+        content = self.read()
+        encoding = self.encoding or _encoding_of(content, self.name)
+        if encoding != "utf_8" or self.encoding:
+            try:
+                content = content.decode(encoding).encode()
+            except (UnicodeError, LookupError) as error:
+                raise InputError(
+                    f"{self.name}: this is not {encoding} text ({error}). Correct `encoding`."
+                ) from None
+        return content.removeprefix(BOM_UTF8), encoding.replace("_", "-")
 
     def text(self) -> str:
-        content = self.read()
-        return content.decode(encoding_of(content, self.name)).removeprefix("\ufeff")
+        return self.utf8()[0].decode()
 
     @cached_property
     def digest(self) -> str:
@@ -86,12 +119,18 @@ class Source:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def encoding_of(content: bytes, name: str) -> str:
+def _encoding_of(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     # Tables of numbers look like noise to it, so no threshold for noise applies.
-    matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=100.0)
-    if not matches:
-        raise InputError(f"{name}: this is not text in a known encoding. Save it as UTF-8.")
+    matches = from_bytes(
+        content, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False
+    )
     # Its own ranking can put cp1252 above valid UTF-8, in a short file.
-    return min((match.encoding for match in matches), key=ENCODINGS.index)
+    encoding = min((match.encoding for match in matches), key=ENCODINGS.index, default=None)
+    if encoding is None or (encoding == "cp1252" and _GARBLED.search(content)):
+        raise InputError(
+            f"{name}: this is not text in UTF-8, UTF-16 or Windows-1252, or it mixes them. Save it "
+            "as UTF-8, or name its `encoding`, such as cp1250 or cp1251."
+        )
+    return encoding

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,15 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError, suggestion
 
 MISSING = ("", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null")
+INDEX = "index"  # for a column of row names, which R and pandas leave nameless
+_NAMELESS = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)$"
-# Numbers as they are dressed for reading: 1,234.5 or $12 or 5% or (3) or <0.1.
-_DRESSED_NUMBER = r"^[-+−(<>$€£\s]*[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[%$€£)\s]*$"
+# Numbers as they are dressed for reading: 1,234.5 or $12 or 5% or (3).
+_DRESSED_NUMBER = r"^[-+−($€£\s]*[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[%$€£)\s]*$"
+# <25, 25-29, 3+, 6 or more, over 60; and words that stand for no value.
+_BAND = r"^[<>≤≥]|\d\s*(\+|[-–—,]\s*\d|\s[a-z])|[a-z]\s+\d"
+_MARK = r"(?i)^(n\W?[acdkrs]\W?|dk|b[dlq]{2}|lo[dq]|unk.*|miss.*|refused|not? .*|nil|null|err.*)$"
+FEW_NUMBERS = 20  # which may be levels, beside bands
 _BATCH_CELLS = 2**23
 
 
@@ -37,17 +44,14 @@ class Column:
 
     @property
     def is_typed_numeric(self) -> bool:
-        kind = self.cells.type
-        checks = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null
-        return any(check(kind) for check in checks)
+        return holds_numbers(self.cells)
 
-    def labels(self, missing: Sequence[str] = MISSING) -> tuple[Ints, list[str]]:
+    def labels(self, missing: Sequence[str] | None = None) -> tuple[Ints, list[str]]:
         """A code for each cell, -1 where it is missing, and the distinct texts that they index."""
-        try:
-            text = pc.utf8_trim_whitespace(self.cells.cast(pa.large_string()))
-        except pa.ArrowException:
-            raise self.error(0, "it holds neither numbers nor text. Exclude it.") from None
-        absent = pc.is_in(text, pa.array(missing, pa.large_string()))
+        words = self.table.missing if missing is None else missing
+        words = [*words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())]
+        text = pc.utf8_trim_whitespace(self.cells.cast(pa.large_string()))
+        absent = pc.is_in(text, pa.array(words, pa.large_string()))
         encoded = pc.if_else(absent, None, text).combine_chunks().dictionary_encode()
         return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
 
@@ -56,30 +60,40 @@ class Column:
         codes, labels = self.labels(missing=())
         return np.array([*labels, ""], dtype=object)[codes]
 
-    def is_numeric(self, missing: Sequence[str] = MISSING) -> bool:
-        """Whether it is meant to hold numbers. One stray word does not make it a category."""
+    def is_numeric(self) -> bool:
+        """Whether it is meant to hold numbers. A stray word does not make it a category, however
+        often it stands there. But a few whole numbers beside bands or names, as in 1, 2, 3+ or
+        4, 6, rotary, are levels."""
         if self.is_typed_numeric or pa.types.is_dictionary(self.cells.type):
             return self.is_typed_numeric
-        codes, labels = self.labels(missing)
-        numeric = _matches(labels, _DRESSED_NUMBER)[codes[codes >= 0]]
-        return bool(2 * numeric.sum() >= len(numeric))
+        codes, labels = self.labels()
+        is_number, codes = _matches(labels, _DRESSED_NUMBER), codes[codes >= 0]
+        is_number &= ~_matches(labels, r", ")  # (0, 1) is an interval.
+        is_level = _matches(labels, r"^\d+$") | _matches(labels, _BAND)
+        if 4 * len(labels) <= len(codes):
+            is_level |= _matches(labels, r"^\pL\D*$") & ~_matches(labels, _MARK)
+        if is_level.all() and not is_number.all() and is_number.sum() <= FEW_NUMBERS:
+            return False
+        return bool(2 * is_number.sum() >= len(labels) or 2 * is_number[codes].sum() >= len(codes))
 
-    def numbers(self, missing: Sequence[str] = MISSING, remedy: str = "") -> Floats:
+    def numbers(self, remedy: str = "") -> Floats:
         """NaN where a cell is missing. Anything else that is no number is an error."""
         if self.is_typed_numeric:
             values = self.cells.cast(pa.float64(), safe=False).to_numpy()
         else:
-            codes, labels = self.labels(missing)
+            codes, labels = self.labels([*MISSING, *self.table.missing])
             plain = [self._with_decimal_point(label) for label in labels]
             if not (good := _matches(plain, _NUMBER)).all():
                 index = np.flatnonzero(np.append(~good, False)[codes])[0]
                 raise self.error(index, self._complaint(labels[codes[index]], remedy))
             values = np.append(np.array(plain, dtype=float), np.nan)[codes]
-        codes_for_missing = [
-            float(word) for word in missing[len(MISSING) :] if re.match(_NUMBER, word)
-        ]
-        if codes_for_missing:
-            return np.where(np.isin(values, codes_for_missing), np.nan, values)
+        if marks := self.table.missing_numbers:  # as the column's own precision would store them
+            precision = (
+                self.cells.type.to_pandas_dtype()
+                if pa.types.is_floating(self.cells.type)
+                else float
+            )
+            return np.where(np.isin(values, np.array(marks, precision)), np.nan, values)
         return values
 
     def _with_decimal_point(self, text: str) -> str:
@@ -98,37 +112,79 @@ class Column:
         )
 
 
+def holds_numbers(cells: Any) -> bool:
+    checks = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null
+    return any(check(cells.type) for check in checks)
+
+
+def holds_text(cells: Any) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
 def _matches(texts: Sequence[str], pattern: str) -> Array:
     found = pc.match_substring_regex(pa.array(texts, pa.large_string()), pattern)
     return found.to_numpy(zero_copy_only=False)
+
+
+Fetch = Callable[[Sequence[int]], Sequence[Any]]  # Arrow arrays, by their places in the source
 
 
 @dataclass
 class Table:
     name: str
     names: list[str]
+    indexes: list[str]  # columns that name the rows. They can be asked for, but are not data.
+    places: dict[str, int]
     rows: Ints  # each row's number, as the user would count it in the file
-    fetch: Callable[[Sequence[int]], Sequence[Any]]  # Arrow arrays, by position in `names`
+    fetch: Fetch
     decimal: str = "."
+    missing: Sequence[str] = MISSING
     notes: list[str] = field(default_factory=list)  # how it was read
-    has_header: bool = True
+    first_row: Sequence[str] = ()  # as it was written, where there is no header
+    used: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self._positions: dict[str, int] = {}
-        self._alike: dict[str, list[str]] = {}
-        for position, name in enumerate(self.names):
-            if self._positions.setdefault(name, position) != position:
-                raise InputError(f"{self.name}: two columns are named {name!r}. Rename one.")
-            self._alike.setdefault(folded(name), []).append(name)
-        if not len(self.rows):
-            raise InputError(f"{self.name}: it has a header, but no rows of data.")
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        header: Sequence[Any],
+        rows: Ints,
+        fetch: Fetch,
+        indexes: Container[int] = (),
+    ) -> Table:
+        """A column that is None in the header is passed over."""
+        if not len(rows):
+            raise InputError(f"{name}: it has a header, but no rows of data.")
+        table = cls(name, [], [], {}, rows, fetch)
+        texts = {i: str(cell).strip() for i, cell in enumerate(header) if cell is not None}
+        for place, text in texts.items():
+            is_nameless = bool(_NAMELESS.fullmatch(text))
+            if is_nameless:
+                text = INDEX
+                while text in table.places or text in map(folded, texts.values()):
+                    text += "_"
+            if table.places.setdefault(text, place) != place:
+                raise InputError(f"{name}: two columns are named {text!r}. Rename one.")
+            (table.indexes if is_nameless or place in indexes else table.names).append(text)
+        return table
+
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        alike: dict[str, list[str]] = {}
+        for name in self.places:
+            alike.setdefault(folded(name), []).append(name)
+        return alike
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        return [float(word) for word in self.missing if re.match(_NUMBER, word)]
 
     def has(self, name: str) -> bool:
         return folded(name) in self._alike
 
     def find(self, name: str, key: str) -> str:
         """The table's own spelling of a column that the config names under `key`."""
-        if name in self._positions:
+        if name in self.places:
             return name
         alike = self._alike.get(folded(name), [])
         if len(alike) == 1:
@@ -141,9 +197,13 @@ class Table:
         return next(self.columns([self.find(name, key)]))
 
     def columns(self, names: Sequence[str]) -> Iterator[Column]:
-        """A batch at a time, so that a large file is never in memory twice."""
+        self.used.update(names)
+        return self.peek(names)
+
+    def peek(self, names: Sequence[str]) -> Iterator[Column]:
+        """Without counting them as used. A batch at a time, so that none is in memory twice."""
         size = max(1, _BATCH_CELLS // len(self.rows))
         for start in range(0, len(names), size):
             batch = names[start : start + size]
-            for name, cells in zip(batch, self.fetch([self._positions[name] for name in batch])):
+            for name, cells in zip(batch, self.fetch([self.places[name] for name in batch])):
                 yield Column(self, name, cells)

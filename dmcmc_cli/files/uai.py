@@ -1,6 +1,7 @@
 """The UAI format for graphical models, and its evidence files."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,21 +10,23 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.network import MOST_SCOPE, Network, as_conditional
 from dmcmc_cli.files.source import Source
 
+_COMMENT = re.compile(r"(#|%|//|^c\b).*")
+
 
 class _Words:
     def __init__(self, text: str, name: str) -> None:
         self.name, self.line = name, 1
-        self._words = self._split(text)
+        self.all = self._split(text)
 
     def _split(self, text: str) -> Iterator[str]:
         for self.line, line in enumerate(text.splitlines(), 1):
-            yield from line.partition("#")[0].split()
+            yield from _COMMENT.sub("", line).split()
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.name}, line {self.line}: {message}.")
 
     def word(self, what: str) -> str:
-        if (word := next(self._words, None)) is None:
+        if (word := next(self.all, None)) is None:
             raise self.error(f"the file ends where {what} should be")
         return word
 
@@ -44,8 +47,12 @@ class _Words:
         raise self.error(f"{what} must be a finite number, 0 or more, not {word!r:.40}")
 
     def end(self) -> None:
-        if (word := next(self._words, None)) is not None:
+        if (word := next(self.all, None)) is not None:
             raise self.error(f"{word!r:.40} follows the last entry. Check the counts above it")
+
+
+def is_uai(text: str) -> bool:
+    return next(_Words(text[: 2**16], "").all, "").upper() in ("MARKOV", "BAYES") or "{" not in text
 
 
 def read_uai(text: str, name: str) -> Network:
@@ -80,8 +87,8 @@ def read_uai(text: str, name: str) -> Network:
 
 def read_evidence(source: Source) -> dict[int, int]:
     """A count and then that many (variable, value) pairs. An older form has a 1 before them."""
-    words, observed = _Words(source.text(), source.name), {}
-    if (total := len(source.text().split())) and total % 2 == 0:
+    words, observed = _Words(text := source.text(), source.name), {}
+    if (total := sum(1 for _ in _Words(text, source.name).all)) and total % 2 == 0:
         words.whole("the number of evidence sets", 1, 1)
     for _ in range(words.whole("the number of observed variables", 0)):
         if (variable := words.whole("a variable", 0)) in observed:

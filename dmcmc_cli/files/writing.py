@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dmcmc_cli.errors import RunError
+from dmcmc_cli.files.table import holds_text
 
 # What a spreadsheet would run, behind any apostrophes; a plain signed number is harmless.
 _FORMULA = r"^('*[=+\-@\t\r])"
@@ -58,8 +59,8 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
 
 def write_csv(stream: IO[bytes], frame: pd.DataFrame) -> None:
     table = _as_arrow(frame)
-    columns = [_guarded(c) if _is_text(c) else c for c in table.columns]
-    texts = (column for column in columns if _is_text(column))
+    columns = [_guarded(c) if holds_text(c) else c for c in table.columns]
+    texts = (column for column in columns if holds_text(column))
     quoted = any(pc.any(pc.match_substring_regex(text, _NEEDS_QUOTES)).as_py() for text in texts)
     names = _guarded(pa.array(table.column_names, pa.large_string())).to_pylist()
     cells = (
@@ -129,7 +130,7 @@ def read_own_table(path: Path, kinds: dict[str, list[int]]) -> pd.DataFrame:
         pyarrow.csv.ParseOptions(newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=types),
     )
-    columns = [_unguarded(c) if _is_text(c) else c for c in table.columns]
+    columns = [_unguarded(c) if holds_text(c) else c for c in table.columns]
     return pa.table(columns, names=[re.sub(_GUARDED, r"\1", name) for name in header]).to_pandas()
 
 
@@ -137,10 +138,6 @@ def _as_arrow(frame: pd.DataFrame) -> Any:
     mixed = {name: "str" for name, dtype in frame.dtypes.items() if dtype in (object, "category")}
     frame = frame.astype(mixed) if mixed else frame
     return pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).replace_schema_metadata()
-
-
-def _is_text(column: Any) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
 def _guarded(text: Any) -> Any:

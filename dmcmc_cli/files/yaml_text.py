@@ -21,14 +21,18 @@ class Unquoted(str):
     """A scalar that may stand for a number or a truth value."""
 
 
-class Typed(Unquoted):
+class Typed(str):
     """One from the command line, where a path is relative to the working directory."""
 
 
-def parse(text: str, name: str, scalar: type[Unquoted] = Unquoted) -> Any:
+class TypedUnquoted(Typed, Unquoted):
+    pass
+
+
+def parse(text: str, name: str, *, is_typed: bool = False) -> Any:
     try:
         events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        builder = _Builder(events, name, scalar)
+        builder = _Builder(events, name, is_typed)
         documents = [builder.next_value() for e in events if isinstance(e, yaml.DocumentStartEvent)]
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
@@ -47,8 +51,9 @@ class _End:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], name: str, scalar: type[Unquoted]) -> None:
-        self.events, self.name, self.scalar = events, name, scalar
+    def __init__(self, events: Iterator[Any], name: str, is_typed: bool) -> None:
+        self.events, self.name = events, name
+        self.quoted, self.unquoted = (Typed, TypedUnquoted) if is_typed else (str, Unquoted)
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.count = self.line = 0
 
@@ -82,8 +87,8 @@ class _Builder:
             raise self.error(f"the tag {event.tag} is not allowed. Give a plain value.")
         if isinstance(event, yaml.ScalarEvent):
             if event.style:
-                return self.scalar(event.value) if self.scalar is Typed else event.value
-            return None if event.value in _NULLS else self.scalar(event.value)
+                return self.quoted(event.value)
+            return None if event.value in _NULLS else self.unquoted(event.value)
         items = iter(lambda: self.next_value(depth + 1), _End)
         return list(items) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(items)
 
@@ -116,3 +121,8 @@ _Dumper.add_representer(str, _represent_text)
 
 def dump(value: Any) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def parse_own(text: str) -> Any:
+    """What `dump` wrote, with its types."""
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))

@@ -65,8 +65,8 @@ class RunSettings(Section):
     steps: Count | None = None
     sweeps: Positive | None = None
     seconds: Positive | None = None
-    mcse: Positive = 0.01
-    ess: Positive = 1000
+    mcse: Annotated[float, Field(ge=1e-12)] = 0.01
+    ess: Annotated[Positive, Field(le=1e24)] = 1000
     max_seconds: Positive = 600
     warmup: Annotated[Whole, Field(ge=0)] | None = None
     thin: Count | None = None

@@ -10,9 +10,9 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled.vector import unsigned
-from dmcmc_cli.files.bif import is_bif, read_bif
+from dmcmc_cli.files.bif import read_bif
 from dmcmc_cli.files.network import Network
-from dmcmc_cli.files.uai import read_uai
+from dmcmc_cli.files.uai import is_uai, read_uai
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.factors import Factors, Solution
 from dmcmc_cli.inference.graph import Graph
@@ -33,7 +33,7 @@ from dmcmc_cli.models.spins.graphs import Edges
 
 def network(settings: NetworkSettings, neighborhood: NeighborhoodSettings) -> BoxModel:
     text = settings.file.unzipped().text()
-    found = (read_bif if is_bif(text) else read_uai)(text, settings.file.name)
+    found = (read_uai if is_uai(text) else read_bif)(text, settings.file.name)
     is_pairwise = set(found.sizes) == {2} and set(map(len, found.scopes)) in ({1, 2}, {2})
     is_plain = not (settings.evidence or found.states or neighborhood.kind == "step")
     if is_pairwise and is_plain and all(map(np.all, found.tables)):

@@ -9,7 +9,7 @@ import numpy as np
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.compiled.vector import unsigned
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.numbers import as_matrix, read_bare
+from dmcmc_cli.files.numbers import read_matrix
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.moves import Moves
@@ -17,6 +17,7 @@ from dmcmc_cli.inference.neighborhoods import BoxWalk, Density
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.inference.state import discrete_only
+from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.box import BoxModel, arrangements, softened
 from dmcmc_cli.models.settings import NormalWeights, PermutationSettings
 
@@ -24,8 +25,9 @@ from dmcmc_cli.models.settings import NormalWeights, PermutationSettings
 def _log_weights(settings: PermutationSettings) -> Floats:
     given = settings.log_weights
     if isinstance(given, NormalWeights):
+        require_memory(400.0 * given.size**2, f"target.log_weights: a size of {given.size:,}")
         given = np.random.default_rng(0).normal(0.0, given.sd, (given.size, given.size))
-    w = as_matrix(read_bare(given), logs=True) if isinstance(given, Source) else np.array(given)
+    w = read_matrix(given, logs=True) if isinstance(given, Source) else np.array(given)
     if w.ndim != 2 or not 2 <= len(w) == w.shape[1] or (w == np.inf).any():
         raise InputError(
             f"target.log_weights: it has shape {w.shape}. Give a square matrix, 2 × 2 or "

@@ -1,15 +1,19 @@
 """The `target` section: what every kind has, and the keys of the kinds that are one module each."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
 
 from dmcmc_cli.arrays import Floats
+from dmcmc_cli.files.head import Layout
 from dmcmc_cli.schema import (
     Count,
+    Encoding,
     File,
     Label,
+    Labels,
     LogsOrFile,
     Numbers,
     Section,
@@ -20,8 +24,21 @@ from dmcmc_cli.schema import (
 
 class TargetSettings(Section):
     kind: str
+    encoding: Encoding | None = None  # of its text files
     # Those that this kind can move by. The first is the default.
     neighborhoods: ClassVar[tuple[str, ...]]
+
+
+class TableSettings(TargetSettings):
+    """For a kind that reads tables with a header."""
+
+    sheet: Label | None = None
+    missing_values: Labels = Field(default_factory=list)
+    not_missing: Labels = Field(default_factory=list)
+
+    def layout(self, expected: Iterable[str], text: Iterable[str], decimal: str | None) -> Layout:
+        words = tuple(self.missing_values), tuple(self.not_missing)
+        return Layout(tuple(expected), self.sheet, decimal, tuple(text), *words)
 
 
 class GaussianSettings(TargetSettings):

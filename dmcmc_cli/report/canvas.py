@@ -32,7 +32,16 @@ class Subject(NamedTuple):
         return self.run.table(name) if is_plain and len(self.run.table(name)) else None
 
     def truth(self, name: str) -> Any:
-        return self.exact and self.exact.table(name)["probability"]
+        """The exact probability of each row of the run's table."""
+        if self.exact is None:
+            return None
+        own, exact = self.run.table(name), self.exact.table(name)
+        keys = [key for key in ("variable", "value") if key in own]
+        return (
+            own[keys]
+            .astype(str)
+            .merge(exact.astype(dict.fromkeys(keys, str)), "left")["probability"]
+        )
 
 
 def new_figure(

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from dmcmc_cli.errors import InputError, missing_extra
-from dmcmc_cli.files.folder import load
+from dmcmc_cli.files.folder import folder_of, load
+from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.writing import replacing
 
 _BOOKKEEPING = ("chain", "draw", "step", "accepted")
 
 
-def export(run: str | os.PathLike[str]) -> Path:
+def export(run: Result | str | os.PathLike[str]) -> Path:
     """Write `posterior.nc` in the run's folder, and return its path.
 
     ArviZ needs chains of one length, so longer ones are thinned evenly to the shortest.
@@ -23,14 +24,15 @@ def export(run: str | os.PathLike[str]) -> Path:
         from arviz_base import from_dict
     except ImportError:
         raise missing_extra("export", "arviz") from None
-    result, path = load(run), Path(run, "posterior.nc")
+    run = folder_of(run)
+    result, path = load(run), run / "posterior.nc"
     if "draws" not in result.table_names or result.draws.empty:
         inside = "".join(f" Name a run in it, such as {Path(run, n)}." for n in [*result.runs][:1])
         raise InputError(f"{run}: it has no draws to export.{inside}")
-    rows = list(result.draws.groupby("chain").indices.values())
+    draws = result.draws.sort_values(["chain", "draw"]).select_dtypes(["number", "bool"])
+    rows = list(draws.groupby("chain").indices.values())
     count = min(map(len, rows))
     kept = [chain[np.arange(count) * len(chain) // count] for chain in rows]
-    draws = result.draws.select_dtypes(["number", "bool"])
     if "log_target" in draws:  # Rounding error would break its ties, and upset ArviZ's ranks.
         draws = draws.assign(log_target=draws["log_target"].round(9))
     # A slash would begin a group in the file.

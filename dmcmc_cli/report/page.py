@@ -13,10 +13,11 @@ import matplotlib
 import pandas as pd
 import yaml
 
-from dmcmc_cli.config import load_config
+from dmcmc_cli.config import config_of_run
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.folder import EXACT_METHODS, load
+from dmcmc_cli.files.folder import EXACT_METHODS, folder_of, load
 from dmcmc_cli.files.result import Result
+from dmcmc_cli.files.saved_config import with_inputs
 from dmcmc_cli.files.writing import cell_text, write_text
 from dmcmc_cli.models import KINDS
 from dmcmc_cli.report.canvas import STYLE, Plot, Subject
@@ -36,9 +37,10 @@ _LEGENDS = {
 }
 
 
-def write_report(run: str | os.PathLike[str]) -> Path:
+def write_report(run: Result | str | os.PathLike[str]) -> Path:
     """Write `report.html` in the run's folder, and return its path."""
-    result, path = load(run), Path(run, "report.html")
+    run = folder_of(run)
+    result, path = load(run), run / "report.html"
     if not result.table_names:
         raise InputError(f"{run}: the run has no tables yet. Finish it with `dmcmc resume`.")
     subject = Subject(result, _exact_answer(result))
@@ -50,12 +52,15 @@ def write_report(run: str | os.PathLike[str]) -> Path:
         del names["chains"]
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = environment.get_template("page.html").render(
-        name=Path(run).resolve().name,
+        name=run.resolve().name,
         run=result.run,
         plots=plots,
         tables=[_listed(name, result.table(name)) for name in names if name in result.table_names],
         config=yaml.safe_dump(
-            result.config, sort_keys=False, allow_unicode=True, default_flow_style=None
+            with_inputs(result.config, result.run["inputs"], lambda _, file: Path(file).name),
+            sort_keys=False,
+            allow_unicode=True,
+            default_flow_style=None,
         ),
     )
     write_text(path, page)
@@ -73,12 +78,11 @@ def _exact_answer(result: Result) -> Result | None:
     if not plotted or len(result.table(plotted[0])) > 2000:
         return None
     with suppress(InputError):
-        config = load_config(folder / "config.yaml")
-        if run["inputs"] == {key: source.digest for key, source in config.sources().items()}:
-            from dmcmc_cli.commands.exact import exact_if_quick
-            from dmcmc_cli.commands.jobs import model_of
+        from dmcmc_cli.commands.exact import exact_if_quick
+        from dmcmc_cli.commands.jobs import model_of
 
-            return exact_if_quick(config, model_of(config))
+        config = config_of_run(folder)
+        return exact_if_quick(config, model_of(config))
     return None
 
 

@@ -26,7 +26,7 @@ def traces(subject: Subject) -> Plot | None:
         # Ties are broken at random, or a discrete variable would fill only a few bins.
         values = (draws[name] / draws[name].std()).round(6)  # Rounding error must not break them.
         shares = values.sample(frac=1, random_state=0).rank(method="first", pct=True)
-        for _, chain in draws.groupby("chain"):
+        for _, chain in draws.sort_values("draw").groupby("chain"):
             shown = chain[:: 1 + 2 * (len(chain) // (2 * MOST_POINTS))]
             trace.plot(shown["step"], shown[name], linewidth=0.5, alpha=0.7)
             heights, edges = np.histogram(shares[chain.index], 12, (0, 1), density=True)
@@ -91,10 +91,14 @@ def lattice(subject: Subject) -> Plot | None:
     shape, table = subject.run.config["target"].get("lattice"), subject.table("marginals")
     if not shape or table is None:
         return None
-    means = (table["value"] * table["probability"]).to_numpy().reshape(*shape, -1).sum(axis=-1)
+
+    def by_site(rows: pd.DataFrame, values: pd.Series) -> np.ndarray:
+        sites = rows["variable"].str.extract(r"(\d+)", expand=False).astype(int)
+        return np.bincount(sites, values).reshape(shape)
+
     images = {
-        "Mean of each site": means,
-        "Best state seen": subject.run.best["value"].to_numpy().reshape(shape),
+        "Mean of each site": by_site(table, table["value"] * table["probability"]),
+        "Best state seen": by_site(subject.run.best, subject.run.best["value"]),
     }
     figure, axes = new_figure(1, 2, 4.0 if len(shape) > 1 else 1.5)
     middle = tuple(side // 2 for side in shape[:-2])

@@ -4,7 +4,7 @@ target:
   kind: logistic_regression
   data: $data
   response: $response   # check this
-  positive: $positive   # the value that is the event; 1, yes and true need not be named
+  positive: null   # the value that is the event; 1, yes and true need not be named
   exclude: $exclude   # every other column is a predictor
   categorical: []          # numbers that are labels; text columns are categorical already
   missing: $missing   # error, or drop the rows with a blank

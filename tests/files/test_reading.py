@@ -4,14 +4,12 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import dmcmc, regression, write
+from helpers import design_of, dmcmc, regression, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 import dmcmc_cli as dm
-from dmcmc_cli.config import load_config
 from dmcmc_cli.files import writing
-from dmcmc_cli.models.regression.design import read_design
 
 CLEAN = pd.DataFrame(
     {
@@ -65,15 +63,6 @@ FORMS = {
 }
 
 
-def design_of(content, **keys):
-    if not isinstance(content, pd.DataFrame):
-        with open("data", "wb") as stream:
-            stream.write(content.encode() if isinstance(content, str) else content)
-        content = "data"
-    target = regression(content, "logistic", standardize=False, **keys)
-    return read_design(load_config({"target": target}).settings.target, selecting=False)
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_reads_as_the_clean_table(form):
     design = design_of(FORMS[form])
@@ -97,8 +86,8 @@ HEADER, BODY = text().split("\n", 1)
     ("content", "words"),
     [
         (f"{HEADER}\nmg,years,,\n{BODY}", "row 2, column 'dose': 'mg' is not a number"),
-        (text() + "1518.625,357,Total,\n", "row 10, column 'dose'.*totals"),
-        (text() + "1518.625,357,Summe,\n", "row 10, column 'dose'.*totals"),
+        (text() + "1518.625,357,Total,\n", "row 10: it holds the totals of rows 2 to 9"),
+        (text() + "1518.625,357,Summe,\n", "row 10: it holds the totals of rows 2 to 9"),
         (text().replace("1500.5", '"1,500.5"'), "row 5, column 'dose'.*thousands"),
         (text(sep=";", decimal=",").replace("1500,5", "1.500"), "row 5, column 'dose'.*thousands"),
         ("y;n\n1;1.500\n0;900\n", "'1.500' could be"),

@@ -36,6 +36,12 @@ def test_large_problems_of_the_trial_converge_to_their_answers(family, never_exa
     assert outcome["converged"] and not outcome["wrong"] and outcome["sampled"], outcome["note"]
 
 
+@pytest.mark.parametrize(("family", "seed"), [("mixture_of_bits", 55), ("humps", 57)])
+def test_a_narrow_mode_beside_broad_ones_is_found(family, seed):
+    outcome = attempt(family, seed)
+    assert outcome["converged"] and not outcome["wrong"], outcome["note"]
+
+
 def test_parts_are_split_only_where_their_ties_are_weak():
     group = np.repeat([0, 1, 2, 3], 10)
     ties = np.where(group[:, None] == group, 0.5, 0.001)

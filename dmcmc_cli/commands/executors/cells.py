@@ -11,14 +11,17 @@ from dmcmc_cli.config import Config
 from dmcmc_cli.files.folder import load
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.writing import replacing
+from dmcmc_cli.limits import sharing_cores
 
 
 def run_cells(
     pool: Pool, command: str, cells: dict[str, Config], context: Context
 ) -> dict[str, Result]:
     """Each cell's folder is written here as soon as its worker sends it."""
+    homes = {name: context.out and context.out.absolute() / name for name in cells}
     futures = {
-        pool.executor.submit(_run_cell, command, c.for_workers()): name for name, c in cells.items()
+        pool.executor.submit(_run_cell, command, config.for_workers(), homes[name]): name
+        for name, config in cells.items()
     }
     results = {}
     for future in as_completed(futures):
@@ -29,9 +32,9 @@ def run_cells(
     return results
 
 
-def _run_cell(command: str, config: Config) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as folder:
-        run_one(command, config, Context(Path(folder)))
+def _run_cell(command: str, config: Config, home: Path | None) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder, sharing_cores(1):
+        run_one(command, config, Context(Path(folder), home=home))
         files = (path for path in Path(folder).rglob("[!.]*") if path.is_file())
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 

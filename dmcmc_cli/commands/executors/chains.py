@@ -8,7 +8,6 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -29,7 +28,7 @@ from dmcmc_cli.inference.job import Job
 from dmcmc_cli.inference.plan import Plan
 from dmcmc_cli.inference.recorder import Draws
 from dmcmc_cli.inference.simulation import Executor
-from dmcmc_cli.limits import cores
+from dmcmc_cli.limits import cores, thread_pool
 from dmcmc_cli.timing import Stopwatch
 
 # A round's length. Ctrl-C waits for its end, but each has a cost where chains must travel.
@@ -53,7 +52,7 @@ def open_executor(
             raise RunError(f"run.scheduler: {_UNREPEATABLE} Mend that, or run on one machine.")
         yield remote
     elif not job.moves(job.first_tuning).backend.holds_gil:
-        with ThreadPoolExecutor(workers) as threads:
+        with thread_pool(workers) as threads:
             yield Local(threads.map, store)
     elif workers == 1 or (job.run.chains == 1 and not is_beside_others):
         yield Local(map, store)

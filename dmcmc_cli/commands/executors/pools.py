@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dmcmc_cli.errors import InputError, RunError, missing_extra
-from dmcmc_cli.limits import collect_garbage_seldom
+from dmcmc_cli.limits import THREAD_VARIABLES, collect_garbage_seldom
 
 CONNECT_SECONDS = 10
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -44,6 +44,7 @@ def dask_pool(address: str | None) -> Iterator[Pool | None]:
             "scheduler`, and its workers with `dask worker ADDRESS`."
         ) from None
     with client:
+        _require_workers(client, address)
         threads = max(1, sum(client.nthreads().values()))
         try:
             yield Pool(
@@ -57,12 +58,35 @@ def dask_pool(address: str | None) -> Iterator[Pool | None]:
             ) from None
 
 
+def _require_workers(client: Any, address: str) -> None:
+    def release() -> str:  # Being local, it travels whole, even to a worker with no dmcmc.
+        from dmcmc_cli import __version__
+        from dmcmc_cli.compiled.cache import source_digest
+
+        return f"{__version__} ({source_digest()})"
+
+    try:
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+    except TimeoutError:
+        raise InputError(
+            f"run.scheduler: the scheduler at {address} has no workers. Start some with `dask "
+            f"worker {address}`, and run this again."
+        ) from None
+    for worker, theirs in client.run(release, on_error="return").items():
+        if theirs != release():
+            found = f"dmcmc {theirs}" if isinstance(theirs, str) else "an earlier dmcmc or none"
+            raise InputError(
+                f"run.scheduler: the worker {worker} has {found}, and this is dmcmc {release()}. "
+                "Install the same on every machine."
+            )
+
+
 @contextmanager
 def process_pool(size: int) -> Iterator[Pool]:
     """loky starts fresh interpreters, but unlike multiprocessing does not run the user's script."""
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    threads = dict.fromkeys(THREAD_VARIABLES, "1")
     setup = os.getpid(), sys.stdout is sys.stderr
     executor = ProcessPoolExecutor(size, initializer=_serve, initargs=setup, env=threads)
     try:

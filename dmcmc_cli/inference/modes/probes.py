@@ -121,6 +121,7 @@ class Prober:
     possible: Array
     gap: int
     readings: int
+    precision: type  # of the laws. Exact ones show the faintest pull of a mode that they lack.
 
     def __post_init__(self) -> None:
         self.tools = self.new_tools()
@@ -152,7 +153,7 @@ class Prober:
     def probe(self, recipe: Recipe, seed: int) -> Probe:
         tools, course = self.new_tools(), self._course(recipe, self.readings)
         log_target = self._settle(*tools, course, _stream(seed))
-        halves = (course.halves[1:] / self.readings).astype(np.float32)
+        halves = (course.halves[1:] / self.readings).astype(self.precision)
         is_free = (course.resistance >= 0) | (
             np.maximum.reduceat(halves.mean(axis=0), self.firsts) < 0.999
         )

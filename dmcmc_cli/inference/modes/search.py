@@ -66,7 +66,8 @@ class Search:
         # Fewer of a site's proposals are apt where it has more values.
         slowness = math.ceil(math.sqrt(min(self.sizes.max() - 1, 16))) or 1
         readings = math.ceil(effort.length * READINGS / math.sqrt(slowness))
-        self.prober = Prober(self.new_tools, request.states[0], GAP, readings)
+        precision = np.float32 if space.graph else np.float64
+        self.prober = Prober(self.new_tools, request.states[0], GAP, readings, precision)
         self.starts = Starts(
             space, effort.length * FIRST_SWEEPS * slowness, self.prober.log_target, self.rng
         )

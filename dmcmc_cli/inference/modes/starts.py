@@ -14,9 +14,10 @@ from dmcmc_cli.inference.modes.sites import NEGLIGIBLE, VALLEY
 from dmcmc_cli.inference.modes.space import SiteSpace
 
 DIAGONAL_POINTS, MOST_LINES, MOST_SCATTERED = 1024, 16, 4000
-LOG_GREEDS = 0.5, 6
+LEAST_GREED, MOST_GREED = 0.5, {np.float32: 6, np.float64: 11}  # as logs, by precision
 HOTTEST, COLDEST = 1e-3, 8.0  # values of β
-WAYPOINTS, MOST_SCREENED, LOCAL_STRIDES = (0.1, 0.3, 0.5, 0.7, 0.9), 200, 10
+WAYPOINTS, LOCAL_STRIDES = (0.04, 0.12, 0.25, 0.5, 0.8), 10
+SCREENED = 2  # random states for a probe, for each of its first sweeps
 LEADERS = 8  # modes, from which further probes set out
 HELD_SHARE = 4  # of the first sweeps, one in so many are needed where a site is held
 
@@ -137,7 +138,8 @@ class Starts:
         """The better the laws fit, the fainter the pull that can be followed. So greed varies."""
         log_laws = np.array([mode.probe.log_law for mode in modes])
         known = KnownModes.of(log_laws, [mode.most for mode in modes], self.rng.uniform(0.5, 3))
-        greeds = np.full(2 * self.sweeps, 10 ** self.rng.uniform(*LOG_GREEDS))
+        most = MOST_GREED[modes[0].probe.law.dtype.type]
+        greeds = np.full(2 * self.sweeps, 10 ** self.rng.uniform(LEAST_GREED, most))
         return Recipe(self.low + self.rng.integers(self.sizes), greeds, known=known)
 
     def _beyond_a_valley(self, leaders: list[Array]) -> Recipe:
@@ -152,7 +154,7 @@ class Starts:
                 here = there
             return True
 
-        for _ in range(MOST_SCREENED):
+        for _ in range(SCREENED * self.sweeps):
             x = self.low + self.rng.integers(self.sizes)
             here = self.log_target(x)
             nearest = sorted(leaders, key=lambda mode: np.abs(mode - x).sum())

@@ -1,7 +1,6 @@
 """The search for modes as a step of warm-up, and what its findings make of the plan."""
 
 from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from dmcmc_cli.arrays import Array
@@ -10,7 +9,7 @@ from dmcmc_cli.inference.job import Job
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.plan import FITTED, Depth, Plan
 from dmcmc_cli.inference.warmup.ladder import FIRST_RUNGS, with_ladder
-from dmcmc_cli.limits import cores
+from dmcmc_cli.limits import thread_pool
 
 FIRST_FITTED_RUNGS = 8
 
@@ -21,7 +20,7 @@ def search(
     """The revised plan, and a start for each of its chains."""
     moves = job.moves(plan.tuning)
     assert moves.search
-    pool = ThreadPoolExecutor(job.run.workers or cores())
+    pool = thread_pool()
     request = Request(
         states=[x.copy() for x in states],
         is_thorough=plan.search == Depth.THOROUGH,

@@ -8,7 +8,6 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.table import Table, folded
 from dmcmc_cli.models.linkage.fields import BLANK, Field
@@ -32,7 +31,7 @@ def read_records(settings: LinkageSettings) -> Records:
     tables, ids = [], []
     for side in ("left", "right"):
         names = [getattr(column, side) for column in columns]
-        layout = Layout(names, settings.sheet, decimal=".", text=names)
+        layout = settings.layout(names, text=names, decimal=".")
         tables.append(read_table(getattr(settings, side), layout))
         ids.append(_ids(tables[-1], getattr(settings.id, side, None)))
     blocking = [_field(name, how, tables, "block_on") for name, how in settings.block_on.items()]

@@ -2,7 +2,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from dmcmc_cli.models.settings import TargetSettings
+from dmcmc_cli.models.settings import TableSettings
 from dmcmc_cli.schema import File, Label, Section, at_key, choice
 
 
@@ -39,7 +39,7 @@ def _id_columns(given: Any) -> Any:
 Fields = Annotated[dict[Label, FieldSettings], BeforeValidator(_by_name)]
 
 
-class LinkageSettings(TargetSettings):
+class LinkageSettings(TableSettings):
     neighborhoods: ClassVar = ("link",)
 
     left: File
@@ -50,7 +50,6 @@ class LinkageSettings(TargetSettings):
     block_on: Fields = Field(default_factory=dict)
     distortion: Annotated[float, Field(gt=0, lt=1)] | None = None
     prune: Annotated[float, Field(ge=0, lt=1)] = 0.001
-    sheet: Label | None = None
 
     @model_validator(mode="after")
     def _fits_the_model(self) -> Self:

@@ -1,14 +1,13 @@
 """Every pair that blocking allows, a bounded rectangle at a time."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.limits import cores
+from dmcmc_cli.limits import cores, thread_pool
 from dmcmc_cli.models.linkage.blocks import Members, bundles
 from dmcmc_cli.models.linkage.fields import Compared, Field
 from dmcmc_cli.models.linkage.records import Records
@@ -77,6 +76,6 @@ class Tiling:
             return function(tile, compared)
 
         waiting = iter(self.tiles)
-        with ThreadPoolExecutor(cores()) as pool:
+        with thread_pool() as pool:
             while batch := list(islice(waiting, 8 * cores())):
                 yield from pool.map(visit, batch)

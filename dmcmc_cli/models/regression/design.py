@@ -1,6 +1,6 @@
 """From the user's table to a design matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,9 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.files.head import Layout
+from dmcmc_cli.files.ids import is_named_id
 from dmcmc_cli.files.reading import read_table
-from dmcmc_cli.files.table import MISSING, Table
+from dmcmc_cli.files.table import Table
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.regression.encoder import (
     INTERCEPT,
@@ -22,6 +22,7 @@ from dmcmc_cli.models.regression.encoder import (
     read_cells,
 )
 from dmcmc_cli.models.regression.family import Response, family_of
+from dmcmc_cli.models.regression.rows import usable_rows
 from dmcmc_cli.models.regression.settings import GlmSettings, RegressionSettings
 from dmcmc_cli.models.regression.units import Units
 
@@ -80,34 +81,35 @@ class Design:
 
 def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = None) -> Design:
     named = [settings.response, *(settings.predictors or ()), *settings.always, *settings.exclude]
-    table = read_table(settings.data, Layout(named, settings.sheet, settings.decimal))
-    missing = (*MISSING, *settings.missing_values)
+    labelled = [*settings.categorical, *settings.reference]
+    table = read_table(settings.data, settings.layout(named, labelled, settings.decimal))
     family = family_of(settings.kind)
-    response = family.read_response(table, settings, missing)
+    response = family.read_response(table, settings)
     names = _predictor_names(table, settings, response.columns)
     require_memory(
         10.0 * len(names) * len(table.rows), f"{table.name}, as a matrix,", "Use fewer columns"
     )
     references = {table.find(k, "target.reference"): v for k, v in settings.reference.items()}
     declared = {*references, *(table.find(n, "target.categorical") for n in settings.categorical)}
+    n_observations = np.nansum(response.counts)
     cells = {
-        column.name: read_cells(column, missing, categorical=column.name in declared)
+        column.name: read_cells(column, n_observations, categorical=column.name in declared)
         for column in table.columns(list(names))
     }
 
-    notes: list[str] = []
-    outcomes = dict(zip(response.columns, map(Cells, (response.values, response.sizes))))
-    kept = _complete_rows(table, outcomes | cells, settings, notes)
+    kept, notes = usable_rows(table, response, cells, settings)
     if rows is not None:
         kept &= np.isin(table.rows, rows)
     if not kept.all():
+        response = response.of_rows(kept)
         for name, column in cells.items():
             cells[name] = column._replace(values=column.values[kept])
+    notes += _doubts({n: c for n, c in cells.items() if n not in declared}, settings)
 
     terms = {
-        name: categorical_term(names[name], c, references.get(name), declared=name in declared)
-        if c.labels is not None
-        else Term(names[name])
+        name: Term(names[name])
+        if c.labels is None
+        else categorical_term(names[name], c, response.counts, references.get(name))
         for name, c in cells.items()
     }
     terms = _without_constants(terms, cells, settings, notes, selecting=selecting)
@@ -121,7 +123,7 @@ def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = No
     encoder, n_rows = Encoder(term_list), int(kept.sum())
     _require_sound(encoder, n_rows, [INTERCEPT] * (settings.intercept and not has_intercept_term))
     matrix = encoder.encode(columns, n_rows)
-    centre, scale = _standardize(matrix, settings)
+    centre, scale = _standardize(matrix, response.counts, settings)
     return Design(
         family=family,
         encoder=encoder,
@@ -129,7 +131,7 @@ def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = No
         centre=centre,
         scale=scale,
         always=np.array(fixed, bool),
-        response=response.of_rows(kept),
+        response=response,
         rows=table.rows[kept],
         notes=notes,
         reading=f"{table.name}: {', '.join([*table.notes, f'{n_rows:,} rows used'])}",
@@ -154,29 +156,17 @@ def _predictor_names(
     return {name: shown for name, shown in (listed | always).items() if name not in excluded}
 
 
-def _complete_rows(
-    table: Table, cells: dict[str, Cells], settings: RegressionSettings, notes: list[str]
-) -> Array:
-    complete = np.ones(len(table.rows), bool)
-    gappy = []
-    for name, column in cells.items():
-        if (gaps := np.isnan(column.values)).any():
-            complete &= ~gaps
-            gappy.append(name)
-            if settings.missing == "error" or gaps.all():
-                raise table.column(name, "target").error(
-                    gaps.argmax(),
-                    f"the value is missing, as it is in {gaps.sum():,} of {len(gaps):,} rows. Fill "
-                    "it in, `exclude` the column, or set `missing: drop` to leave out such rows.",
-                )
-    if not complete.any():
-        raise InputError(
-            f"{table.name}: every row lacks a value. Exclude some of {listing(gappy)}."
-        )
-    if gappy:
-        dropped = f"{(~complete).sum():,} of {len(complete):,}"
-        notes.append(f"Dropped {dropped} rows with missing values in {listing(gappy)}.")
-    return complete
+def _doubts(cells: dict[str, Cells], settings: RegressionSettings) -> Iterator[str]:
+    """About columns whose part the config has not stated."""
+    if settings.predictors is None and (ids := list(filter(is_named_id, cells))):
+        yield f"Named like ids, but used as predictors: {listing(ids)}. See `exclude`."
+    for name, (_, labels) in cells.items():
+        words = [label for label in labels or () if not label.isdecimal()]
+        if labels and len(words) < len(labels):
+            yield (
+                f"{name} has {listing(words, 3)} among its numbers, so all are read as levels. See "
+                "`missing_values` and `categorical`."
+            )
 
 
 def _without_constants(
@@ -214,8 +204,11 @@ def _require_sound(encoder: Encoder, n: int, reserved: list[str]) -> None:
     )
 
 
-def _standardize(matrix: Floats, settings: RegressionSettings) -> tuple[Floats, Floats]:
-    """In place. The g-prior is the same on any scale, so its design is always scaled."""
+def _standardize(
+    matrix: Floats, counts: Floats, settings: RegressionSettings
+) -> tuple[Floats, Floats]:
+    """In place, as if each row were repeated by its count. The g-prior is the same on any scale,
+    so its design is always scaled."""
     centre, scale = np.zeros(len(matrix)), np.ones(len(matrix))
     centred, skip = settings.intercept, 0
     if isinstance(settings, GlmSettings):
@@ -225,16 +218,18 @@ def _standardize(matrix: Floats, settings: RegressionSettings) -> tuple[Floats, 
             return centre, scale
         # A prior on the intercept in the data's units is one on the uncentred intercept.
         centred, skip = centred and INTERCEPT not in settings.prior.coefficients, settings.intercept
-    block = max(1, 2**18 // matrix.shape[1])
+    block, total = max(1, 2**18 // matrix.shape[1]), counts.sum()
     for start in range(skip, len(matrix), block):
         rows, at = matrix[start : start + block], slice(start, start + block)
         low, high = rows.min(axis=1), rows.max(axis=1)
         # Squares may be out of range in the data's units. Dividing by a power of 2 loses nothing.
         unit = np.where(low < high, np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1]), 1.0)
         rows /= unit[:, None]
-        mean = centred * rows.mean(axis=1)
-        sd = np.where(low < high, rows.std(axis=1, ddof=min(1, rows.shape[1] - 1)), 1.0)
-        rows -= mean[:, None]
+        mean = rows @ counts / total
+        deviations = rows - mean[:, None]
+        variance = np.square(deviations, out=deviations) @ counts / max(total - 1, 1)
+        sd = np.where(low < high, np.sqrt(variance), 1.0)
+        rows -= centred * mean[:, None]
         rows /= sd[:, None]
-        centre[at], scale[at] = mean * unit, sd * unit
+        centre[at], scale[at] = centred * mean * unit, sd * unit
     return centre, scale

@@ -5,7 +5,6 @@ encoder as the table `terms`.
 """
 
 import mmap
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,11 +14,11 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.errors import InputError, listing, suggestion
-from dmcmc_cli.files.spellings import find_level, merged_spellings
+from dmcmc_cli.files.ids import are_too_many_levels
+from dmcmc_cli.files.spellings import doubtful_twins, find_level, merged_spellings
 from dmcmc_cli.files.table import Column
 
 INTERCEPT = "intercept"
-MOST_LEVELS = 1000
 
 
 class Term(NamedTuple):
@@ -40,14 +39,31 @@ class Cells(NamedTuple):
     labels: list[str] | None = None
 
 
-def read_cells(column: Column, missing: Sequence[str], *, categorical: bool) -> Cells:
-    if categorical or not column.is_numeric(missing):
-        codes, labels = merged_spellings(*column.labels(missing))
+def read_cells(column: Column, n_observations: float, *, categorical: bool) -> Cells:
+    if categorical or not column.is_numeric():
+        codes, labels = merged_spellings(*column.labels())
+        if not categorical:
+            _require_levels(column, codes, labels, n_observations)
         return Cells(np.where(codes < 0, np.nan, codes), labels)
-    values = column.numbers(missing, ", or name it in `missing_values` or `categorical`")
+    values = column.numbers(", or name it in `missing_values`, or the column in `categorical`")
     if np.isinf(values).any():
         raise column.error(np.isinf(values).argmax(), "the value is infinite. Correct or blank it.")
     return Cells(_releasable(values))
+
+
+def _require_levels(column: Column, codes: Ints, labels: list[str], n: float) -> None:
+    if are_too_many_levels(len(labels), n):
+        raise InputError(
+            f"target.data: the text column {column.name!r} has {len(labels):,} different values in "
+            f"{len(codes):,} rows, as ids do. List it under `exclude`, or under `categorical` if "
+            "it really is a predictor."
+        )
+    if twins := doubtful_twins(labels):
+        raise column.error(
+            (codes == labels.index(twins[1])).argmax(),
+            f"{twins[1]!r} and {twins[0]!r} differ only in case. Spell them alike; or, if they are "
+            "two levels, list the column under `categorical`.",
+        )
 
 
 def _releasable(values: Floats) -> Floats:
@@ -60,20 +76,10 @@ def _releasable(values: Floats) -> Floats:
     return copy
 
 
-def looks_like_ids(n_levels: int, n_rows: int) -> bool:
-    return n_levels > max(3, min(n_rows / 2, MOST_LEVELS))
-
-
-def categorical_term(name: str, cells: Cells, reference: str | None, *, declared: bool) -> Term:
+def categorical_term(name: str, cells: Cells, counts: Floats, reference: str | None) -> Term:
     labels = cells.labels or []
-    counts = np.bincount(cells.values.astype(int), minlength=len(labels))
+    counts = np.bincount(cells.values.astype(int), counts, len(labels)).astype(float)
     seen = {label: count for label, count in zip(labels, counts) if count}
-    if not declared and looks_like_ids(len(seen), len(cells.values)):
-        raise InputError(
-            f"target.data: the text column {name!r} has {len(seen):,} different values in "
-            f"{len(cells.values):,} rows, as ids do. List it under `exclude`, or under "
-            "`categorical` if it really is a predictor."
-        )
     levels = sorted(seen, key=lambda level: (not level.isdigit() or len(level), level))
     first = (
         max(levels, key=seen.__getitem__) if reference is None else find_level(reference, levels)
@@ -86,13 +92,18 @@ def categorical_term(name: str, cells: Cells, reference: str | None, *, declared
     return Term(name, (first, *(level for level in levels if level != first)))
 
 
-def read_cells_of(term: Term, column: Column, missing: Sequence[str]) -> Cells:
+def read_cells_of(term: Term, column: Column) -> Cells:
     """New rows, whose labels must be levels that the term has."""
     if not term.levels:
-        values = column.numbers(missing)
+        values = column.numbers()
         return Cells(np.where(np.isfinite(values), values, np.nan))
-    codes, labels = column.labels(missing)
-    found = [find_level(label, term.levels) for label in labels]
+    codes, labels = column.labels()
+    # Where the table holds numbers, their spelling is lost already, and 2 is the level 2.0.
+    endings = ("", ".0") if column.is_typed_numeric else ("",)
+    found = [
+        next(filter(None, (find_level(label + ending, term.levels) for ending in endings)), None)
+        for label in labels
+    ]
     if None in found:
         unseen = found.index(None)
         raise column.error(
@@ -101,7 +112,8 @@ def read_cells_of(term: Term, column: Column, missing: Sequence[str]) -> Cells:
             f"had {listing(term.levels)}. Correct it, or remove the row.",
         )
     return Cells(
-        np.append([term.levels.index(level) for level in found], np.nan)[codes], list(term.levels)
+        np.append([term.levels.index(level or "") for level in found], np.nan)[codes],
+        list(term.levels),
     )
 
 

@@ -4,7 +4,6 @@ Nothing in a family may import numba, for `vi` and `predict` do not wait for it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,10 +22,18 @@ class Response:
     columns: list[str]  # the response's, then that of the sizes if there is one
     values: Floats
     sizes: Floats  # of each row: its trials, or its exposure
-    description: str
+    counts: Floats  # of the observations that each row stands for
+    event: str | None = None  # the label that is coded 1
 
     def of_rows(self, kept: Array) -> Response:
-        return replace(self, values=self.values[kept], sizes=self.sizes[kept])
+        rows = {name: getattr(self, name)[kept] for name in ("values", "sizes", "counts")}
+        return replace(self, **rows)
+
+    @property
+    def description(self) -> str:
+        if self.event is None:
+            return " of ".join(self.columns)
+        return f"{self.columns[0]} = {self.event}, in {self.values.sum():,.0f} rows"
 
 
 class LinearPredictor(NamedTuple):
@@ -45,7 +52,7 @@ class LinearPredictor(NamedTuple):
 
 class Family(ABC):
     @abstractmethod
-    def read_response(self, table: Table, settings: Any, missing: Sequence[str]) -> Response: ...
+    def read_response(self, table: Table, settings: Any) -> Response: ...
 
     @abstractmethod
     def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
@@ -100,8 +107,8 @@ def family_of(kind: str) -> Any:
     return load(KINDS[kind].family or "")()
 
 
-def read_counts(column: Column, missing: Sequence[str]) -> Floats:
-    counts = column.numbers(missing)
+def read_counts(column: Column) -> Floats:
+    counts = column.numbers()
     is_odd = np.isinf(counts) | (counts < 0) | (counts > np.floor(counts))
     refuse_rows(column, is_odd, "a count must be a whole number, from 0 up")
     return counts

@@ -1,7 +1,6 @@
 """A family's log likelihood, summed over the rows, as a function of the coefficients."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Floats, Ints
-from dmcmc_cli.limits import cores
+from dmcmc_cli.limits import thread_pool
 from dmcmc_cli.models.regression.family import ExponentialFamily
 
 _TILE = 2**15  # numbers that are worked on at once, so that they stay in cache
@@ -93,6 +92,6 @@ class Likelihood:
         starts = np.arange(0, n, block)
         if n * row_cost < 2e6:
             return of_share(starts)
-        with ThreadPoolExecutor(cores()) as pool:
+        with thread_pool() as pool:
             shares = pool.map(of_share, np.array_split(starts, min(len(starts), 16)))
             return [sum(parts) for parts in zip(*shares)]

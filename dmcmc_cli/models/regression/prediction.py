@@ -1,21 +1,21 @@
 """The posterior predictive for new rows, from the tables of a finished regression run."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.errors import InputError, listing
 from dmcmc_cli.files.head import Layout
+from dmcmc_cli.files.ids import is_id
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source
-from dmcmc_cli.files.table import MISSING
-from dmcmc_cli.limits import cores
-from dmcmc_cli.models.regression.encoder import INTERCEPT, Encoder, read_cells_of
+from dmcmc_cli.files.table import Column, Table, folded
+from dmcmc_cli.limits import thread_pool
+from dmcmc_cli.models.regression.encoder import INTERCEPT, Encoder, Term, read_cells_of
 from dmcmc_cli.models.regression.family import Family, LinearPredictor, family_of
 from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS
 
@@ -24,26 +24,66 @@ _BLOCK_ROWS = 64
 _HEADER_HINTS = 50  # names, which are enough to find the header by
 
 
-def predictions(run: Result, source: Source) -> pd.DataFrame:
+def predictions(run: Result, source: Source, sheet: str | None) -> pd.DataFrame:
     if "terms" not in run.table_names:
         raise InputError(
             f"{run.folder or 'This'} is not a finished run of one regression model. For a "
             "comparison or a sweep, name one of the folders inside it."
         )
-    draws, noise = _coefficient_draws(run)
-    x, complete = _encoded(run, source, draws.columns)
+    settings, (draws, noise) = run.config["target"], _coefficient_draws(run)
+    terms = Encoder.from_table(run.terms).terms
+    terms = [term for term in terms if term.name != INTERCEPT or not settings["intercept"]]
+    table = _new_rows(source, sheet, terms, settings)
+    x, complete = _encoded(table, terms, draws.columns, settings["missing"])
     if lacking := (~complete).sum():
         log.warning(f"{lacking:,} of {len(x):,} rows lack a value, and get no prediction.")
-    table = _predicted(family_of(run.run["kind"]), x[complete], draws.to_numpy(), noise)
-    table = table.set_axis(np.flatnonzero(complete)).reindex(range(len(x)))
-    table.insert(0, "row", np.arange(1, len(x) + 1))
+    found = _predicted(family_of(run.run["kind"]), x[complete], draws.to_numpy(), noise)
+    found = found.set_axis(np.flatnonzero(complete)).reindex(range(len(x)))
+    keys: dict[str, Any] = {"row": np.arange(1, len(x) + 1)}
+    for name in _id_columns(table, source, terms, settings):
+        cells = table.column(name, "data").cells.to_pandas()
+        keys[f"data[{name}]" if name in (*keys, *found) else name] = cells
+    found = pd.concat([pd.DataFrame(keys), found], axis=1)
+    return found if source.frame is None else found.set_axis(source.frame.index)
+
+
+def _new_rows(source: Source, sheet: str | None, terms: list[Term], settings: Any) -> Table:
+    numbers = {folded(term.name) for term in terms if not term.levels}
+    layout = Layout(
+        expected=tuple(term.name for term in terms[:_HEADER_HINTS]),
+        sheet=sheet,
+        decimal=settings["decimal"],
+        text=lambda names: [name for name in names if folded(name) not in numbers],
+        missing_values=tuple(settings["missing_values"]),
+        not_missing=tuple(settings.get("not_missing", ())),
+        keeps_blank_rows=True,
+    )
+    table = read_table(source, layout)
+    if absent := [repr(term.name) for term in terms if not table.has(term.name)]:
+        raise InputError(f"{table.name}: it lacks the model's {listing(absent)}. Add them.")
     return table
+
+
+def _id_columns(table: Table, source: Source, terms: list[Term], settings: Any) -> list[str]:
+    """By which the predictions can be joined to the rows. A DataFrame keeps its own index."""
+    modelled = {folded(name) for name in (settings["response"], *(term.name for term in terms))}
+    excluded = set(map(folded, settings["exclude"]))
+
+    def is_key(column: Column) -> bool:
+        codes, labels = column.labels()
+        is_distinct = 0 < len(labels) == (codes >= 0).sum()
+        return is_id(column) or (is_distinct and folded(column.name) in excluded)
+
+    others = [name for name in table.names if folded(name) not in modelled][:_HEADER_HINTS]
+    indexes = table.indexes if source.frame is None else []
+    return indexes + [column.name for column in table.peek(others) if is_key(column)]
 
 
 def _coefficient_draws(run: Result) -> tuple[pd.DataFrame, Floats | None]:
     """A row for each draw; and where the family has one, that draw's residual sd."""
     if "coefficient_draws" not in run.table_names:
-        return run.draws.iloc[:, 2:].set_axis(run.coefficients["variable"], axis=1), None
+        draws = run.draws.drop(columns=["chain", "draw"])
+        return draws.rename(columns={"x[chain]": "chain", "x[draw]": "draw"}), None
     long = run.coefficient_draws
     draws = long.pivot(index="draw", columns="variable", values="value").fillna(0.0)
     draws = draws.reindex(range(COEFFICIENT_DRAWS), fill_value=0.0)
@@ -58,28 +98,21 @@ def _coefficient_draws(run: Result) -> tuple[pd.DataFrame, Floats | None]:
     return draws - draws.mean() + means, noise.to_numpy()
 
 
-def _encoded(run: Result, source: Source, variables: pd.Index) -> tuple[Floats, Array]:
+def _encoded(
+    table: Table, terms: list[Term], variables: pd.Index, missing: str
+) -> tuple[Floats, Array]:
     """A column for each of `variables`, and whether each row has all the values that it needs."""
-    settings, terms = run.config["target"], Encoder.from_table(run.terms).terms
-    terms = [term for term in terms if term.name != INTERCEPT or not settings["intercept"]]
-    names, texts = [term.name for term in terms], [term.name for term in terms if term.levels]
-    table = read_table(
-        source, Layout(names[:_HEADER_HINTS], decimal=settings["decimal"], text=texts)
-    )
-    if absent := [name for name in names if not table.has(name)]:
-        raise InputError(
-            f"{table.name}: it lacks the model's {listing(map(repr, absent))}. Add them."
-        )
     encoder = Encoder([term for term in terms if term.levels or term.name in variables])
-    columns = table.columns([table.find(term.name, "data") for term in encoder.terms])
-    cells, complete = [], np.ones(len(table.rows), bool)
-    for term, column in zip(encoder.terms, columns):
-        cells.append(read_cells_of(term, column, (*MISSING, *settings["missing_values"])))
-        complete &= ~(gaps := np.isnan(cells[-1].values))
-        if gaps.any() and settings["missing"] == "error":
-            raise column.error(
-                gaps.argmax(), "the value is missing. Fill it in, or remove the row."
-            )
+    names = [table.find(term.name, "data") for term in encoder.terms]
+    cells = [read_cells_of(*pair) for pair in zip(encoder.terms, table.columns(names))]
+    n_gaps = sum((np.isnan(column.values) for column in cells), np.zeros(len(table.rows), int))
+    complete, is_partial = n_gaps == 0, (n_gaps > 0) & (n_gaps < len(cells))
+    if is_partial.any() and missing == "error":
+        row = is_partial.argmax()
+        name = next(name for name, column in zip(names, cells) if np.isnan(column.values[row]))
+        raise table.column(name, "data").error(
+            row, "the value is missing. Fill it in, or remove the row."
+        )
     x, places = (
         np.ones((len(variables), len(complete))),
         variables.get_indexer(pd.Index(encoder.variables)),
@@ -103,6 +136,6 @@ def _predicted(family: Family, x: Floats, draws: Floats, noise: Floats | None) -
         )
         return family.predict(eta, errors)
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
+    with thread_pool() as pool:
         blocks = list(pool.map(of_rows, np.array_split(x, 1 + len(x) // _BLOCK_ROWS)))
     return pd.DataFrame({name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]})

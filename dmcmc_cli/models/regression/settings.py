@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from dmcmc_cli.models.settings import TargetSettings
+from dmcmc_cli.models.settings import TableSettings
 from dmcmc_cli.schema import (
     Count,
     File,
@@ -62,7 +62,7 @@ class NormalPriors(ModelPriorSettings):
     coefficients: dict[Label, NormalPrior] = Field(default_factory=dict)
 
 
-class RegressionSettings(TargetSettings):
+class RegressionSettings(TableSettings):
     neighborhoods: ClassVar = ("flip", "flip_swap")
 
     data: File
@@ -72,9 +72,8 @@ class RegressionSettings(TargetSettings):
     always: Labels = Field(default_factory=list)
     categorical: Labels = Field(default_factory=list)
     reference: dict[Label, Label] = Field(default_factory=dict)
-    missing_values: Labels = Field(default_factory=list)
     missing: Literal["error", "drop"] = "error"
-    sheet: Label | None = None
+    summary_rows: Literal["error", "data"] = "error"
     decimal: Literal[".", ","] | None = None
     intercept: bool = True
     standardize: bool = True

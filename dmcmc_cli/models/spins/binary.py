@@ -12,7 +12,7 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.numbers import as_matrix, read_bare
+from dmcmc_cli.files.numbers import as_matrix, read_bare, refuse_numbered_header
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.couplings import Couplings
@@ -189,8 +189,8 @@ class Ising(TwoValued):
     observables = MAGNETIC
 
     def __init__(self, settings: IsingSettings, neighborhood: NeighborhoodSettings) -> None:
-        edges, shape = graph_of(settings), settings.lattice
-        field = field_on(edges, settings.field, shape)
+        edges, shape = graph_of(settings, "SPIN"), settings.lattice
+        field = edges.field + field_on(edges, settings.field, shape)
         super().__init__(edges, field, settings.inverse_temperature, neighborhood)
         self.lattice = None
         if shape and len(shape) > 1 and min(shape) >= 3:
@@ -228,7 +228,7 @@ class Ising(TwoValued):
 
 
 def qubo(settings: QuboSettings, neighborhood: NeighborhoodSettings) -> Qubo:
-    terms = read_terms(settings.terms)[0]
+    terms = read_terms(settings.terms)
     return Qubo(terms, settings.offset, settings.inverse_temperature, neighborhood)
 
 
@@ -256,7 +256,10 @@ class IndependentBits(TwoValued):
         given = settings.probabilities
         if isinstance(given, UniformChances):
             given = np.random.default_rng(0).uniform(given.low, given.high, given.size)
-        p = np.atleast_1d(as_matrix(read_bare(given)) if isinstance(given, Source) else given)
+        if isinstance(given, Source):
+            refuse_numbered_header(table := read_bare(given).table, "probability")
+            given = as_matrix(table)
+        p = np.atleast_1d(given)
         if p.size != max(p.shape) or ((p < 0) | (p > 1)).any():
             raise InputError("target.probabilities: give one row or column of numbers from 0 to 1.")
         self.chances = p = p.ravel()

@@ -1,7 +1,6 @@
 """Weighted graphs, from a lattice or from a file of edges; and fields on their sites."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +8,20 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
-from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.numbers import as_matrix, complete_numbers, read_bare
+from dmcmc_cli.errors import InputError, suggestion
+from dmcmc_cli.files.edges import (
+    EdgeList,
+    read_edges,
+    refuse_data_taken_for_header,
+    site_codes,
+    site_labels,
+)
+from dmcmc_cli.files.numbers import as_matrix, complete_numbers, read_bare, refuse_numbered_header
 from dmcmc_cli.files.source import Source
-from dmcmc_cli.files.spellings import word_of
-from dmcmc_cli.files.table import Column, Table, folded
+from dmcmc_cli.files.table import Table
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.spins.settings import OnGraph
-
-_COLUMNS = ("i", "j", "value")
-_VALUE_HEADERS = ("value", "weight", "coupling", "field", "bias", "coefficient", "j", "w", "h", "q")
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Edges:
     second: Ints
     values: Floats
     names: list[str] | None = None
+    field: Floats | float = 0.0  # where the same file gave one
 
     def both_ways(self) -> tuple[Graph, Floats]:
         sites, others = np.append(self.first, self.second), np.append(self.second, self.first)
@@ -50,9 +53,9 @@ class Edges:
         return low * self.n_sites + high
 
 
-def graph_of(settings: OnGraph) -> Edges:
+def graph_of(settings: OnGraph, vartype: str | None = None) -> Edges:
     if settings.lattice is None:
-        return _read_couplings(settings.edges)
+        return _read_couplings(settings.edges, vartype)
     shape = settings.lattice
     sites = " × ".join(f"{side:,}" for side in shape)
     require_memory(
@@ -68,75 +71,55 @@ def graph_of(settings: OnGraph) -> Edges:
     return Edges(grid.size, first, second, np.full(len(first), coupling))
 
 
-def read_terms(source: Source) -> tuple[Edges, Table]:
-    """Rows of two labels and a number. Labels that are whole numbers are put in numeric order."""
-    table = read_bare(source, labels=2)
-    is_named = all(map(table.has, _COLUMNS))
-    if len(table.names) != 3 and not is_named:
+def _edges(listed: EdgeList, kept: Any = slice(None)) -> Edges:
+    ends = listed.first[kept], listed.second[kept]
+    return Edges(len(listed.names), *ends, listed.values[kept], listed.names)
+
+
+def read_terms(source: Source) -> Edges:
+    return _edges(_of_vartype(read_edges(source), "BINARY"))
+
+
+def _of_vartype(listed: EdgeList, vartype: str | None) -> EdgeList:
+    if listed.vartype not in (None, vartype):
+        kind = "ising, under `edges`" if listed.vartype == "SPIN" else "qubo, under `terms`"
         raise InputError(
-            f"{table.name}, row {table.rows[0]}: it has {len(table.names)} columns. Give three: "
-            "two sites and a value. Or head those three i, j and value."
+            f"{listed.file}: its vartype is {listed.vartype}. Give it to kind: {kind}."
         )
-    *ends, values = (table.column(n, "target") for n in (_COLUMNS if is_named else table.names))
-    codes, names = pd.factorize(np.column_stack([_labels(end) for end in ends]).ravel())
-    _refuse_two_spellings(table, names)
-    if not is_named:
-        _refuse_data_taken_for_header(table, set(names))
-    if all(name.isascii() and name.isdigit() for name in names):
-        order = sorted(range(len(names)), key=lambda i: (len(names[i]), names[i]))
-        codes, names = np.argsort(order)[codes], names[order]
-    return Edges(len(names), codes[::2], codes[1::2], complete_numbers(values), list(names)), table
+    return listed
 
 
-def _labels(column: Column) -> Any:
-    labels = column.texts()
-    if (labels == "").any():
-        raise column.error((labels == "").argmax(), "the site has no name. Fill it in.")
-    return labels
-
-
-def _refuse_two_spellings(table: Table, names: Iterable[str]) -> None:
-    """They may be a slip, or two variables."""
-    firsts: dict[str, str] = {}
-    for name in names:
-        if not name.isdigit() and (first := firsts.setdefault(word_of(name), name)) != name:
-            raise InputError(
-                f"{table.name}: the sites {first!a} and {name!a} differ only in case, form or a "
-                "full stop. Spell them alike if they are one site, or rename one."
-            )
-
-
-def _refuse_data_taken_for_header(table: Table, labels: set[str]) -> None:
-    *ends, last = table.names
-    if table.has_header and labels.intersection(ends) and folded(last) not in _VALUE_HEADERS:
+def _read_couplings(source: Source, vartype: str | None) -> Edges:
+    listed = _of_vartype(read_edges(source), vartype)
+    is_loop, names = listed.first == listed.second, listed.names
+    if listed.vartype:  # dimod's energy is + Σ J s s + Σ h s, and it lists h as loops.
+        listed.values = -listed.values
+        edges = _edges(listed, ~is_loop)
+        edges.field = np.bincount(listed.first[is_loop], listed.values[is_loop], len(names))
+    elif is_loop.any():
         raise InputError(
-            f"{table.name}, row {table.rows[0] - 1}: {last!r} is not a number. Correct it; or, if "
-            "this is a header, call the column `value`."
+            f"{listed.place(is_loop.argmax())}: the edge joins {names[listed.first[is_loop][0]]!r} "
+            "to itself. Remove it, or give the value under `field`."
         )
-
-
-def _read_couplings(source: Source) -> Edges:
-    edges, table = read_terms(source)
-    names, pairs = edges.names or [], edges.pairs()
-    for row in np.flatnonzero(edges.first == edges.second)[:1]:
+    else:
+        edges = _edges(listed)
+    lines = pd.DataFrame({"pair": edges.pairs(), "value": edges.values}, np.flatnonzero(~is_loop))
+    if listed.rows is None:  # A matrix holds each edge on both sides of its diagonal.
+        lines = lines.drop_duplicates()
+        edges = _edges(listed, lines.index)
+    for row in lines.index[lines["pair"].duplicated()][:1]:
+        earlier = lines.index[(lines["pair"] == lines["pair"][row]).argmax()]
         raise InputError(
-            f"{table.name}, row {table.rows[row]}: the edge joins {names[edges.first[row]]!r} to "
-            "itself. Remove it, or give the value under `field`."
-        )
-    for row in np.flatnonzero(pd.Index(pairs).duplicated())[:1]:
-        earlier, a, b = (pairs == pairs[row]).argmax(), edges.first[row], edges.second[row]
-        raise InputError(
-            f"{table.name}, rows {table.rows[earlier]} and {table.rows[row]}: both are the edge "
-            f"between {names[a]!r} and {names[b]!r}. List each edge once."
+            f"{listed.place(earlier, row)}: both are the edge between {names[listed.first[row]]!r} "
+            f"and {names[listed.second[row]]!r}. List each edge once."
         )
     return edges
 
 
 def field_on(edges: Edges, given: Any, shape: list[int] | None) -> Floats:
-    """A site that only the field's file names is added to `edges`, with no edge."""
     as_rows = shape and [edges.n_sites // shape[-1], shape[-1]]  # as a file holds a lattice
     if isinstance(given, Source):
-        table = read_bare(given, labels=1)
+        table = read_bare(given, lambda names: names[:1]).table
         size = [len(table.rows), len(table.names)]
         is_one_row = size[0] == 1 and edges.n_sites == 2 and not edges.names
         if size[1] == 2 and size != as_rows and not is_one_row:
@@ -154,15 +137,20 @@ def field_on(edges: Edges, given: Any, shape: list[int] | None) -> Floats:
 
 def _field_by_site(edges: Edges, table: Table) -> Floats:
     sites, values = table.columns(table.names)
-    labels = pd.Index(_labels(sites))
-    if labels.has_duplicates:
-        raise sites.error(labels.duplicated().argmax(), "this site is listed twice. Keep one.")
-    if edges.names is not None:
-        _refuse_data_taken_for_header(table, set(edges.names))
-        edges.names += list(labels.difference(edges.names, sort=False))
-        edges.n_sites = len(edges.names)
-        _refuse_two_spellings(table, edges.names)
-    places = pd.Index(edges.names or np.arange(edges.n_sites).astype(str)).get_indexer(labels)
-    if (places < 0).any():
-        raise sites.error(places.argmin(), f"sites are numbered 0 to {edges.n_sites - 1}, by rows.")
+    codes, labels = site_codes(site_labels(sites))
+    if len(labels) < len(codes):
+        repeat = pd.Index(codes).duplicated().argmax()
+        raise sites.error(repeat, "this site is listed twice. Keep one.")
+    names = edges.names or np.arange(edges.n_sites).astype(str).tolist()
+    if len(labels) != len(names):
+        refuse_numbered_header(table, "site,value")
+    refuse_data_taken_for_header(table, names)
+    if (places := pd.Index(names).get_indexer(pd.Index(labels))).min() < 0:
+        label = labels[places.argmin()]
+        known = f"Sites are numbered 0 to {edges.n_sites - 1}, by rows."
+        if edges.names:
+            known = (
+                f"{suggestion(label, names[:10_000])} To add a site, give it an edge of value 0."
+            )
+        raise sites.error(places.argmin(), f"there is no site {label!r}. {known}")
     return np.bincount(places, complete_numbers(values), edges.n_sites)

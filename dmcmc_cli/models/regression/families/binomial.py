@@ -5,7 +5,6 @@ Stefanski 1992), which makes its expectations closed-form however wide the Gauss
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -61,23 +60,19 @@ class Binomial(ExponentialFamily):
         chance, bell = _SHARES @ ndtr(z), np.exp(-0.5 * z * z)
         return mean * chance + _DENSITY_SHARES @ (bell * sd), chance, _DENSITY_SHARES @ (bell / sd)
 
-    def read_response(
-        self, table: Table, settings: BinomialSettings, missing: Sequence[str]
-    ) -> Response:
+    def read_response(self, table: Table, settings: BinomialSettings) -> Response:
         column = table.column(settings.response, "target.response")
         if settings.trials is None:
-            values, positive = _binary(column, settings.positive, missing)
-            counted = f"{column.name} = {positive}, in {np.nansum(values):,.0f} rows"
-            return Response([column.name], values, np.ones(len(values)), counted)
+            values, positive = _binary(column, settings.positive)
+            return Response([column.name], values, (ones := np.ones(len(values))), ones, positive)
         totals = table.column(settings.trials, "target.trials")
-        values, trials = read_counts(column, missing), read_counts(totals, missing)
+        values, trials = read_counts(column), read_counts(totals)
         refuse_rows(column, values > trials, f"there are more successes than {totals.name}")
-        names = [column.name, totals.name]
-        return Response(names, values, trials, " of ".join(names))
+        return Response([column.name, totals.name], values, trials, trials)
 
 
-def _binary(column: Column, positive: str | None, missing: Sequence[str]) -> tuple[Floats, str]:
-    codes, labels = column.labels(missing)
+def _binary(column: Column, positive: str | None) -> tuple[Floats, str]:
+    codes, labels = column.labels()
     words = [folded(label).removesuffix(".0") for label in labels]
     counts = np.bincount(codes[codes >= 0], minlength=len(labels))
     by_count = list(dict.fromkeys(words[i] for i in np.argsort(-counts, kind="stable")))

@@ -1,7 +1,5 @@
 """A number with normal errors. Under a g-prior its coefficients and its sd integrate out."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from pydantic import Field
 
@@ -16,13 +14,13 @@ class NormalSettings(RegressionSettings):
 
 
 class Normal(Family):
-    def read_response(
-        self, table: Table, settings: NormalSettings, missing: Sequence[str]
-    ) -> Response:
+    def read_response(self, table: Table, settings: NormalSettings) -> Response:
         column = table.column(settings.response, "target.response")
-        values = column.numbers(missing, ". For a yes/no response, use logistic_regression")
+        values = column.numbers(
+            ", or name it in `missing_values`. For a yes/no response, use logistic_regression"
+        )
         refuse_rows(column, np.isinf(values), "the value is infinite")
-        return Response([column.name], values, np.ones(len(values)), column.name)
+        return Response([column.name], values, (ones := np.ones(len(values))), ones)
 
     def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
         """The interval of a new response, and then that of its mean."""

@@ -6,7 +6,6 @@ matrix for the later columns only, which on average is one or two, and no error 
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from dmcmc_cli.compiled.vector import fill
 from dmcmc_cli.diagnostics.estimates import Averages
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.observer import Estimates, Observer
-from dmcmc_cli.limits import cores
+from dmcmc_cli.limits import thread_pool
 from dmcmc_cli.models.regression.selection.factor import SINGULAR
 from dmcmc_cli.models.regression.selection.gram import GramSource
 from dmcmc_cli.models.regression.selection.space import Space
@@ -224,7 +223,7 @@ def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], A
     gram = np.zeros((-(-(y + 1) // 16) * 16,) * 2)
     gram[:y, :y], gram[y, y] = source.block(order, order), 1.0
     gram[y, :y] = gram[:y, y] = source.products[order]
-    with ThreadPoolExecutor(cores()) as pool:
+    with thread_pool() as pool:
         shares = list(pool.map(lambda share: _run(space, gram, new_prior(), share), range(SHARES)))
     tallies, best, sample = zip(*shares)
     log_evidence, mean, variance, sums = pooled(tallies)

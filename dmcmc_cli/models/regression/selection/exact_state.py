@@ -67,7 +67,7 @@ class ExactState(State):
     packed: Array  # its bits
     # Scratch:
     vector: Floats
-    eta: Floats
+    eta: Floats  # left at zero, so that no row's data goes into a checkpoint
 
     @classmethod
     def around(cls, surrogate: SelectionWalk, excess: Excess, blank: Array) -> Self:
@@ -120,10 +120,10 @@ class ExactState(State):
         for start in range(0, len(excess.sizes), _BLOCK):
             end = min(start + _BLOCK, len(excess.sizes))
             eta = self.eta[: end - start]
-            fill(eta, 0.0)
             for i, column in enumerate(columns):
                 add_scaled(eta, self.vector[i], excess.data[self.place(column)][start:end])
             total += excess.of_rows(start, eta)
+            fill(eta, 0.0)
         return total
 
     @outline

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.errors import InputError, listing
-from dmcmc_cli.files.numbers import complete_numbers, read_bare
+from dmcmc_cli.files.numbers import as_matrix, complete_numbers, read_bare
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import folded
 from dmcmc_cli.models.regression.settings import InclusionRule, ModelPriorSettings
@@ -26,7 +26,7 @@ class ModelPrior(NamedTuple):
         return self.by_size[x.sum(axis=-1)] + x @ self.log_odds
 
 
-def model_prior(settings: ModelPriorSettings, names: list[str], n: int) -> ModelPrior:
+def model_prior(settings: ModelPriorSettings, names: list[str], n: float) -> ModelPrior:
     p = len(names)
     most = min(settings.max_size or p, p)
     sizes = np.arange(most + 1)
@@ -95,17 +95,25 @@ def _chances(rule: object, names: list[str]) -> Floats:
 
 
 def _read_chances(source: Source, names: list[str]) -> Floats:
-    """One column, in the order of the predictors; or a column of names and one of numbers."""
-    table = read_bare(source)
-    columns = list(table.columns(table.names))
-    if len(table.rows) == 1 and len(columns) > 2:
-        return np.concatenate([complete_numbers(column) for column in columns])
-    chances = complete_numbers(columns[-1])
-    if len(columns) == 1:
-        return chances
-    labels = pd.Index([folded(text) for text in columns[0].texts()])
+    """One column, in the order of the predictors; or with their names, beside it or above."""
+    table = read_bare(source, lambda names: names[:-1]).table
+    columns = list(table.columns(table.indexes + table.names))[-max(2, len(table.names)) :]
+    if table.indexes and len(columns) == 2 and columns[0].is_numeric():
+        del columns[0]  # It numbers the rows, and does not name them.
+    if len(table.rows) == 1 and len(columns) > 1 and columns[0].is_numeric():
+        chances = np.concatenate([complete_numbers(column) for column in columns])
+        if table.first_row or not all(map(table.has, names)):
+            return chances
+        labels = pd.Index([folded(column.name) for column in columns])
+    elif len(columns) < 2:
+        return as_matrix(table)[:, 0]
+    else:
+        chances = complete_numbers(columns[-1])
+        labels = pd.Index([folded(text) for text in columns[0].texts()])
     if labels.has_duplicates:
-        raise columns[0].error(labels.duplicated().argmax(), "this name is repeated. Keep one.")
+        raise InputError(
+            f"{source.name}: {labels[labels.duplicated()][0]!r} is repeated. Keep one."
+        )
     places = labels.get_indexer(pd.Index(map(folded, names)))
     if absent := [name for name, place in zip(names, places) if place < 0]:
         raise InputError(f"{source.name}: it gives no probability for {listing(absent)}. Add them.")

@@ -40,8 +40,8 @@ from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.surrogate import (
     TuneSurrogate,
     first_surrogate,
-    surrogate_at,
-    surrogate_gram,
+    fit_at,
+    matched,
 )
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
 from dmcmc_cli.models.regression.selection.weighed import Weighed
@@ -71,14 +71,14 @@ class SampledCoefficients(Coefficients):
         return Births.of(self.space, self.whole)
 
     def first_tuning(self) -> tuple[Floats, Tuning]:
-        promise, surrogate = first_surrogate(self.space, self.whole)
-        return promise, surrogate | {"pcn_step": np.array(1.0), "refits": np.array(0)}
+        promise, fit = first_surrogate(self.space, self.whole)
+        return promise, fit | {"pcn_step": np.array(1.0), "refits": np.array(0)}
 
     def least_squares(self) -> LeastSquares:
         """On the working response of the model with no predictors."""
-        surrogate = surrogate_at(self.whole, self.space.always_columns)
-        slopes, curvatures = surrogate["slopes"], np.maximum(surrogate["curvatures"], 1e-300)
-        gram = surrogate_gram(self.whole, surrogate)
+        surrogate = matched(self.whole.likelihood, fit_at(self.whole, self.space.always_columns))
+        slopes, curvatures = surrogate.slopes, np.maximum(surrogate.curvatures, 1e-300)
+        gram = surrogate.gram(self.whole)
         total = slopes**2 @ (1 / curvatures) + self.whole.precision @ self.whole.prior_mean**2
         return LeastSquares(self.space, gram, total + 1e-300, self.space.n_rows, (1.0, 0.6, 0.35))
 
@@ -89,17 +89,18 @@ class SampledCoefficients(Coefficients):
         return posterior.expected(*fit).value + fit.entropy
 
     def tuning_at(self, x: Array) -> Tuning:
-        return surrogate_at(self.whole, self.space.columns_in(x))
+        return fit_at(self.whole, self.space.columns_in(x))
 
     def moves(self, tuning: Tuning) -> Moves:
         space, data, pcn_step = self.space, self.whole.likelihood, float(tuning["pcn_step"])
-        gram, is_poor = surrogate_gram(self.whole, tuning), bool(tuning["refits"])
+        surrogate = matched(data, tuning)
+        gram, is_poor = surrogate.gram(self.whole), bool(tuning["refits"])
         shared = Workspace(space, tuning, gram, self.whole.log_prior_at_zero, space.n_columns)
         excess = Excess(
             family=compiled_family(type(data.family)),
             data=frozen(data.matrix),
-            linear=frozen(data.values - tuning["slopes"]),
-            curvatures=frozen(tuning["curvatures"]),
+            linear=frozen(data.values - surrogate.slopes),
+            curvatures=frozen(surrogate.curvatures),
             sizes=frozen(data.sizes),
             constant=data.constant,
         )
@@ -139,7 +140,7 @@ class SampledCoefficients(Coefficients):
             new_state=lambda x: ExactState.around(new_walk(x), excess, space.blank_snapshot),
             costs=costs,
             compose=compose,
-            stages=[TuneSurrogate(space, data)],
+            stages=[TuneSurrogate(space)],
             log_reference_mass=None if shared.layout.n_subset else 0.0,
         )
 

@@ -25,7 +25,7 @@ class Space:
         self.firsts = np.cumsum(widths)[free] - self.widths
         self.always_columns = np.flatnonzero(np.repeat(design.always, widths))
         self.n_predictors, (self.n_columns, self.n_rows) = len(self.widths), design.matrix.shape
-        self.prior = model_prior(prior, self.names, self.n_rows)
+        self.prior = model_prior(prior, self.names, design.response.counts.sum())
         self.blank_snapshot = np.zeros(-(-self.n_predictors // 64) * 8, np.uint8)
 
     def columns_in(self, x: Array) -> Ints:

@@ -6,6 +6,7 @@ row's linear predictor.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,35 +31,47 @@ LEAST_PCN_STEP = 1 / 8
 _BLOCK = 2**14
 
 
-def matched(likelihood: Likelihood, mean: Floats, root: Floats) -> Tuning:
-    """For coefficients of `likelihood`'s columns with this mean, and covariance root rootᵀ."""
+class Surrogate(NamedTuple):
+    """By row. They give away each outcome, so a tuning holds only the fit that they come from."""
+
+    slopes: Floats
+    curvatures: Floats
+
+    def gram(self, whole: RegressionPosterior) -> RowGram:
+        data = whole.likelihood.matrix
+        products = data @ self.slopes + whole.precision * whole.prior_mean
+        return RowGram(data, self.curvatures, whole.precision, products)
+
+
+def matched(likelihood: Likelihood, tuning: Tuning) -> Surrogate:
+    """For coefficients of the fit's columns with its mean, and covariance root rootᵀ."""
+    likelihood = likelihood.of_columns(tuning["fit_columns"])
     slopes, curvatures = np.zeros((2, len(likelihood.sizes)))
     for start in range(0, len(slopes), _BLOCK):
         rows = slice(start, start + _BLOCK)
-        eta, _, slope, curvatures[rows] = likelihood.by_row(rows, mean, root)
+        eta, _, slope, curvatures[rows] = likelihood.by_row(
+            rows, tuning["fit_mean"], tuning["fit_root"]
+        )
         slopes[rows] = slope + curvatures[rows] * eta  # at η = 0
-    return {"slopes": slopes, "curvatures": curvatures}
+    return Surrogate(slopes, curvatures)
 
 
-def surrogate_at(whole: RegressionPosterior, columns: Ints) -> Tuning:
-    posterior = whole.of_columns(columns)
-    return matched(posterior.likelihood, *laplace(posterior))
+def fit_at(whole: RegressionPosterior, columns: Ints) -> Tuning:
+    return _as_tuning(columns, *laplace(whole.of_columns(columns)))
 
 
-def surrogate_gram(whole: RegressionPosterior, surrogate: Tuning) -> RowGram:
-    data = whole.likelihood.matrix
-    products = data @ surrogate["slopes"] + whole.precision * whole.prior_mean
-    return RowGram(data, surrogate["curvatures"], whole.precision, products)
+def _as_tuning(columns: Ints, mean: Floats, root: Floats) -> Tuning:
+    """In the order that a checkpoint gives back, since another would round differently."""
+    return {"fit_columns": columns, "fit_mean": mean, "fit_root": np.ascontiguousarray(root)}
 
 
 def first_surrogate(space: Space, whole: RegressionPosterior) -> tuple[Floats, Tuning]:
-    """How promising each column looks, and the surrogate, at a model from forward selection."""
+    """How promising each column looks, and the fit of a model from forward selection."""
     chosen, promise = space.always_columns, np.zeros(space.n_columns)
     for _ in range(MOST_ROUNDS):
-        posterior = whole.of_columns(chosen)
-        fit = laplace(posterior)
-        surrogate = matched(posterior.likelihood, fit.mean, fit.root)
-        gram, eta = surrogate_gram(whole, surrogate), fit.mean @ posterior.likelihood.matrix
+        fit = fit_at(whole, chosen)
+        gram = matched(whole.likelihood, fit).gram(whole)
+        eta = fit["fit_mean"] @ whole.likelihood.matrix[chosen]
         scores = (gram.products - gram.data @ (gram.weights * eta)) ** 2 / gram.diagonal
         scores[chosen] = np.inf
         promise = np.maximum(promise, scores)
@@ -67,7 +80,7 @@ def first_surrogate(space: Space, whole: RegressionPosterior) -> tuple[Floats, T
         if not len(added):
             break
         chosen = np.append(chosen, added)
-    return promise, surrogate
+    return promise, fit
 
 
 def _forward(
@@ -100,7 +113,6 @@ class TuneSurrogate:
     """The stage that refits the surrogate to the chains' coefficients, and shortens their steps."""
 
     space: Space
-    likelihood: Likelihood
 
     def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
         tests = [c.tests for kernel in epoch.kernels for c in parts(kernel, CoefficientCorrection)]
@@ -132,4 +144,4 @@ class TuneSurrogate:
         dense[places, draws] = values
         mean = dense.mean(axis=1)
         root = (dense - mean[:, None]) / len(snapshots) ** 0.5
-        return matched(self.likelihood.of_columns(used), mean, root)
+        return _as_tuning(used, mean, root)
