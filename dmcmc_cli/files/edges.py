@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -46,8 +47,8 @@ class EdgeList:
 def read_edges(source: Source) -> EdgeList:
     """Sites that are whole numbers are put in numeric order."""
     source = source.unzipped()
-    if is_text(source) and (content := source.utf8()[0])[:14].lower() == b"%%matrixmarket":
-        return _from_matrix_market(content, source.name)
+    if is_text(source) and source.utf8()[0][:14].lower() == b"%%matrixmarket":
+        return _from_matrix_market(source.text().encode(), source.name)
     bare = read_bare(source, _all_but_the_value, is_graph=True)
     table, (*ends, value), is_named = bare.table, *_three_columns(bare)
     codes, names = site_codes(np.column_stack([site_labels(end) for end in ends]).ravel())
@@ -108,11 +109,11 @@ def site_codes(labels: Array) -> tuple[Ints, list[str]]:
     """0.0 is the site 0, unless other fractions show that these are codes such as 1.0 and 1.1."""
     codes, names = pd.factorize(labels)
     dotted = [name for name in names if "." in name and name[0].isdigit()]
-    if dotted and all(_WHOLE_FLOAT.fullmatch(name) and float(name).is_integer() for name in dotted):
-        whole = {name: f"{float(name):.0f}" for name in dotted}
-        merged, names = pd.factorize(np.array([whole.get(name, name) for name in names], object))
-        codes = merged[codes]
-    return codes, list(names)
+    are_whole = all(_WHOLE_FLOAT.fullmatch(name) and float(name).is_integer() for name in dotted)
+    plain = {name: f"{float(name):.0f}" for name in dotted if are_whole}
+    spelt = [plain.get(name) or unicodedata.normalize("NFC", name) for name in names]
+    merged, names = pd.factorize(np.array(spelt, object))
+    return merged[codes], list(names)
 
 
 def _refuse_other_readings(bare: Bare, names: list[str], codes: Ints) -> None:

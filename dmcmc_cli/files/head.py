@@ -76,8 +76,12 @@ def _head_under(separator: str, lines: list[str], layout: Layout) -> tuple[Any, 
 
 
 def _is_header(row: list[str]) -> bool:
-    """Of bare numbers. One that is mistyped is still meant for a number."""
-    return not row[0] or not (any(map(NUMERAL.fullmatch, row)) or _LIKE_A_NUMBER.match(row[-1]))
+    """Of bare numbers. One that is mistyped is still meant for a number. After the blank cell above
+    an index, the columns may be numbered."""
+    numberings = ([str(i) for i in range(first, first + len(row) - 1)] for first in (0, 1))
+    if not row[0] and row[1:] in numberings:
+        return True
+    return not (any(map(NUMERAL.fullmatch, row)) or _LIKE_A_NUMBER.match(row[-1]))
 
 
 def refuse_data_above(head: Head, name: str) -> None:

@@ -111,7 +111,7 @@ class Source:
         return content.removeprefix(BOM_UTF8), encoding.replace("_", "-")
 
     def text(self) -> str:
-        return self.utf8()[0].decode()
+        return io.StringIO(self.utf8()[0].decode(), newline=None).read()
 
     @cached_property
     def digest(self) -> str:

@@ -68,7 +68,7 @@ class Column:
             return self.is_typed_numeric
         codes, labels = self.labels()
         is_number, codes = _matches(labels, _DRESSED_NUMBER), codes[codes >= 0]
-        is_number &= ~_matches(labels, r", ")  # (0, 1) is an interval.
+        is_number &= ~_matches(labels, r", |\.\d\d?\.")  # (0, 1) is an interval; 1.2.2020, a date.
         is_level = _matches(labels, r"^\d+$") | _matches(labels, _BAND)
         if 4 * len(labels) <= len(codes):
             is_level |= _matches(labels, r"^\pL\D*$") & ~_matches(labels, _MARK)

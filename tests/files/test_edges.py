@@ -93,6 +93,7 @@ def test_a_field_s_sites_are_those_of_the_edges():
         (pd.DataFrame(EDGES).to_csv(index=False), "row 1: 0,1,2 may be data, or the header"),
         ("8,9,1.5x\n" + ROWS.replace(" ", ","), "row 1.*'1.5x' is not a number"),
         ("a,b,1.5x\nc,d,2\n", "row 1.*'1.5x' is not a number"),
+        (",2,0.5\n2,3,1\n3,4,1\n5,6,1\n", "row 1.*no name"),
         ("1,2,0\n0,3,4\n0,0,5\n", "3 × 3 matrix"),
         ("2,1,3\n1,5,4\n3,4,6\n", "3 × 3 matrix"),
         ("-1,2,0\n0,-1,2\n0,0,-1\n", "row 1: the site '-1' looks like a value"),

@@ -153,7 +153,7 @@ class Prober:
     def probe(self, recipe: Recipe, seed: int) -> Probe:
         tools, course = self.new_tools(), self._course(recipe, self.readings)
         log_target = self._settle(*tools, course, _stream(seed))
-        halves = (course.halves[1:] / self.readings).astype(self.precision)
+        halves: Floats = (course.halves[1:] / self.readings).astype(self.precision)
         is_free = (course.resistance >= 0) | (
             np.maximum.reduceat(halves.mean(axis=0), self.firsts) < 0.999
         )
