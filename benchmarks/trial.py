@@ -9,6 +9,7 @@ from the first seed rewrites the table in the docs.
 import argparse
 import json
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -33,7 +34,8 @@ def problem_for(family, seed, folder):
 
 
 def attempt(family, seed):
-    with tempfile.TemporaryDirectory() as folder:
+    quiet = warnings.catch_warnings(action="ignore", category=dm.ConvergenceWarning)
+    with tempfile.TemporaryDirectory() as folder, quiet:
         problem = problem_for(family, seed, folder)
         result = dm.sample(problem.config | {"run": {"max_seconds": SECONDS, "workers": 1}})
         table = result.table(problem.table)
