@@ -165,7 +165,7 @@ def network(name, log_z, seeds=20):
 
 def networks():
     publish(
-        "networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304, 100)]
+        "networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304, 60)]
     )
 
 
