@@ -164,9 +164,7 @@ def network(name, log_z, seeds=20):
 
 
 def networks():
-    publish(
-        "networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304, 60)]
-    )
+    publish("networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304, 60)])
 
 
 def beside_peer():

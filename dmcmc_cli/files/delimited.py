@@ -42,8 +42,9 @@ def read_delimited(source: Source, layout: Layout) -> Table:
         raise InputError(f"{name}: the file is empty.")
     if "\0" in text:
         raise InputError(f"{name}: this is not a table. Give CSV, TSV, Parquet or xlsx.")
-    head = find_head(list(islice(io.StringIO(text, newline=""), HEAD_ROWS)), layout)
-    if head.separator == " " and re.search(r"  |(?m:^ )|(?m: \r?$)", text):  # aligned by spaces
+    lines = list(islice(io.StringIO(text, newline=""), HEAD_ROWS))
+    head = find_head(lines, layout)
+    if head.separator == " " and _is_aligned(content):
         tabbed = b"\n".join(b"\t".join(line.split()) for line in content.splitlines())
         return read_delimited(Source.of_text(name, tabbed.decode()), layout)
     if not head.sample:
@@ -69,6 +70,11 @@ def read_delimited(source: Source, layout: Layout) -> Table:
     else:
         table.first_row = head.sample[0]
     return table
+
+
+def _is_aligned(content: bytes) -> bool:
+    has_runs = any(run in content for run in (b"  ", b" \n", b" \r", b"\n ", b"\r "))
+    return has_runs or content.startswith(b" ") or content.endswith(b" ")
 
 
 def _texts(names: list[str], head: Head, layout: Layout) -> set[int]:

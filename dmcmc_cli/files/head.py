@@ -45,7 +45,9 @@ class Head(NamedTuple):
 
 
 def find_head(lines: list[str], layout: Layout) -> Head:
-    heads = [_head_under(separator, lines, layout) for separator in SEPARATORS]
+    text = "".join(lines)
+    separators = [mark for mark in SEPARATORS if mark in text or mark == "\t"]  # for one column
+    heads = [_head_under(separator, lines, layout) for separator in separators]
     return max(heads, key=lambda scored: scored[0])[1]
 
 
@@ -55,7 +57,11 @@ def _head_under(separator: str, lines: list[str], layout: Layout) -> tuple[Any, 
     widths = [_width(row) for row in rows]
     usual = max(set(widths[-50:]), key=lambda width: (widths[-50:].count(width), width), default=0)
     wanted = {folded(name) for name in layout.expected}
-    named = [len(wanted.intersection(map(folded, row))) if wanted else 0 for row in rows]
+    named = []  # by row, as far as the first that has them all
+    for row, width in zip(rows if wanted else (), widths):
+        named.append(len(wanted.intersection(map(folded, row))))
+        if named[-1] == len(wanted) and width >= min(usual, 2):
+            break
     if any(named):
         fits = [
             (count, width >= min(usual, 2), -i)
@@ -132,6 +138,8 @@ def column_names(head: Head) -> list[str]:
 
 
 def decimal_mark(head: Head, name: str) -> str:
+    if head.separator != ";" and not any("," in "".join(row) for row in head.sample):
+        return "."
     fractions = [m for row in head.sample for cell in row[:500] if (m := _FRACTION.fullmatch(cell))]
     if marks := [match[1] for match in fractions if not _GROUPED.fullmatch(match[0])]:
         return max(".,", key=marks.count)

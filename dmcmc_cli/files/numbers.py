@@ -80,7 +80,11 @@ def complete_numbers(column: Column, *, logs: bool = False) -> Floats:
     if bad.any():
         raise column.error(bad.argmax(), "the number is missing or infinite. Fill it in.")
     if not table.first_row and len(table.names) <= 3:
-        refuse_summary_rows(table, {column.name: values}, "give the file as text, with no header")
+        refuse_summary_rows(
+            table,
+            {column.name: np.where(np.isinf(values), np.nan, values)},
+            "give the file as text, with no header",
+        )
     return values
 
 

@@ -40,7 +40,7 @@ def refuse_summary_rows(table: Table, numbers: dict[str, Floats], remedy: str) -
     names = _most_telling(numbers)
     values = np.array([numbers[name] for name in names])
     with np.errstate(all="ignore"):
-        sums = Sums(np.where(np.isfinite(values), values, np.nan))
+        sums = Sums(values)
         guesses = _guesses(sums)
         hopes = sums.evidence(guesses).max(axis=0).sum(axis=0) - guesses.cost
         for k in np.argsort(-hopes)[:MOST_JUDGED]:
@@ -62,27 +62,31 @@ def _most_telling(numbers: dict[str, Floats]) -> list[str]:
 
 
 class Sums:
-    """Running sums, a row for each column, which give the moments of any span at once."""
+    """Counts, values and squares, a row for each column, from which any span's moments come."""
 
     def __init__(self, values: Floats) -> None:
-        self.values, is_filled = values, ~np.isnan(values)
-        self.centre = np.nan_to_num(np.fmin.reduce(np.abs(values[:, :100]), 1, keepdims=True))
-        centred = np.where(is_filled, values - self.centre, 0.0)
-        self.running = np.zeros((3, len(values), values.shape[1] + 1))
-        for running, terms in zip(self.running, (is_filled, centred, centred**2)):
-            np.cumsum(terms, axis=1, out=running[:, 1:])
+        self.values, self.terms = values, np.zeros((3, *values.shape))
+        self.centre = np.nan_to_num(np.sort(values[:, :100])[:, [min(values.shape[1], 100) // 4]])
+        self.terms[0] = is_filled = ~np.isnan(values)
+        np.subtract(values, self.centre, out=self.terms[1], where=is_filled)
+        np.square(self.terms[1], out=self.terms[2])
         self.unit = _last_place(values[:, :20]).min(axis=1, keepdims=True)
 
     def distances(self) -> Floats:
         """Of each row from the mean, squared and in sds."""
-        mean, square = self.running[1:, :, -1] / self.running[0, :, -1]
-        weights = np.nan_to_num(1 / (square - mean**2), posinf=0.0)
-        return weights @ np.nan_to_num(self.values - self.centre - mean[:, None], copy=False) ** 2
+        count, first, second = self.terms.sum(axis=2)
+        mean = np.nan_to_num(first / count)
+        weights = np.nan_to_num(1 / (second / count - mean**2), posinf=0.0)
+        factors = weights * [mean**2, -2 * mean, np.ones_like(mean)]
+        return factors.ravel() @ self.terms.reshape(factors.size, -1)
 
     def moments(self, guesses: Guesses) -> tuple[Floats, Floats, Floats]:
         row, start, end, _ = guesses
-        own = (self.running[..., row + 1] - self.running[..., row]) * ((start <= row) & (row < end))
-        count, first, second = self.running[..., end] - self.running[..., start] - own
+        cuts, places = np.unique_inverse(np.concatenate([start, end, [0, self.values.shape[1]]]))
+        pieces = np.add.reduceat(self.terms, cuts[:-1], axis=2)
+        running = np.cumulative_sum(pieces, axis=2, include_initial=True)[..., places[:-2]]
+        own = self.terms[..., row] * ((start <= row) & (row < end))
+        count, first, second = running[..., len(row) :] - running[..., : len(row)] - own
         shift = first / count
         return count, self.centre + shift, np.sqrt(np.maximum(second / count - shift**2, 0.0))
 

@@ -48,8 +48,14 @@ class Column:
 
     def labels(self, missing: Sequence[str] | None = None) -> tuple[Ints, list[str]]:
         """A code for each cell, -1 where it is missing, and the distinct texts that they index."""
-        words = self.table.missing if missing is None else missing
-        words = [*words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())]
+        return self._usual_labels if missing is None else self._labels_but(missing)
+
+    @cached_property
+    def _usual_labels(self) -> tuple[Ints, list[str]]:
+        return self._labels_but(self.table.missing)
+
+    def _labels_but(self, missing: Sequence[str]) -> tuple[Ints, list[str]]:
+        words = [*missing, *(f"{word}.0" for word in missing if word.lstrip("-").isdigit())]
         text = pc.utf8_trim_whitespace(self.cells.cast(pa.large_string()))
         absent = pc.is_in(text, pa.array(words, pa.large_string()))
         encoded = pc.if_else(absent, None, text).combine_chunks().dictionary_encode()
@@ -68,6 +74,8 @@ class Column:
             return self.is_typed_numeric
         codes, labels = self.labels()
         is_number, codes = _matches(labels, _DRESSED_NUMBER), codes[codes >= 0]
+        if labels and not is_number.any():
+            return False
         is_number &= ~_matches(labels, r", |\.\d\d?\.")  # (0, 1) is an interval; 1.2.2020, a date.
         is_level = _matches(labels, r"^\d+$") | _matches(labels, _BAND)
         if 4 * len(labels) <= len(codes):
