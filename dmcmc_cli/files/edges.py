@@ -1,6 +1,5 @@
 """Files of two sites and a value: plain lists, Gset, BiqMac, qbsolv, dimod's COO, MatrixMarket."""
 
-import io
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError
+from dmcmc_cli.files.matrix_market import matrix_entries
 from dmcmc_cli.files.numbers import Bare, complete_numbers, read_bare, refuse_numbered_header
 from dmcmc_cli.files.reading import is_text
 from dmcmc_cli.files.source import Source
@@ -48,7 +48,7 @@ def read_edges(source: Source) -> EdgeList:
     """Sites that are whole numbers are put in numeric order."""
     source = source.unzipped()
     if is_text(source) and source.utf8()[0][:14].lower() == b"%%matrixmarket":
-        return _from_matrix_market(source.text().encode(), source.name)
+        return _from_matrix_market(source.text(), source.name)
     bare = read_bare(source, _all_but_the_value, is_graph=True)
     table, (*ends, value), is_named = bare.table, *_three_columns(bare)
     codes, names = site_codes(np.column_stack([site_labels(end) for end in ends]).ravel())
@@ -177,25 +177,10 @@ def _unlisted_sites(count: int, names: list[str], file: str) -> list[str]:
     return list(sites.difference(names))
 
 
-def _from_matrix_market(content: bytes, file: str) -> EdgeList:
-    """Every entry, and so both halves of a symmetric matrix."""
-    from scipy.io import mminfo, mmread
-    from scipy.sparse import coo_array
-
+def _from_matrix_market(text: str, file: str) -> EdgeList:
     try:
-        n, width, entries, _, field, _ = mminfo(io.BytesIO(content))
-        if n != width or field == "complex" or not n:
-            raise ValueError("the matrix must be square and real")
-        if entries > len(content):
-            raise ValueError("it has fewer entries than it promises")
-        require_memory(SITE_BYTES * n, f"{file}: its {n:,} sites")
-        matrix = coo_array(
-            mmread(io.BytesIO(content.rstrip() + b"\n"), spmatrix=False), dtype=float
-        )
-        if not np.isfinite(matrix.data).all():
-            raise ValueError("every entry must be finite")
-    except (ValueError, OverflowError, RuntimeError) as error:
-        raise InputError(f"{file}: this MatrixMarket file cannot be used ({error}).") from None
-    matrix.sum_duplicates()
-    first, second = np.array(matrix.coords, np.int64)
-    return EdgeList(file, [str(i + 1) for i in range(n)], first, second, matrix.data)
+        n, first, second, values = matrix_entries(text)
+    except ValueError as error:
+        raise InputError(f"{file}: this MatrixMarket file cannot be used: {error}.") from None
+    require_memory(SITE_BYTES * n, f"{file}: its {n:,} sites")
+    return EdgeList(file, [str(i + 1) for i in range(n)], first, second, values)

@@ -102,6 +102,7 @@ def test_a_field_s_sites_are_those_of_the_edges():
         ("3 4\n" + ROWS, "there is a site '4'"),
         ("#1 3 9\n" + ROWS, "row 1: the site '#1' looks like a comment"),
         (FORMS["MatrixMarket"][:-12], "MatrixMarket"),
+        (FORMS["MatrixMarket"][:-1] + b",5 \0 1\n", "MatrixMarket"),
     ],
     ids=lambda value: value[-20:] if isinstance(value, str) else "bytes",
 )
