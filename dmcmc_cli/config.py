@@ -35,6 +35,11 @@ class OutputSettings(Section):
     states: bool | None = None
 
 
+class CvSettings(Section):
+    folds: Annotated[Whole, Field(ge=2, le=10_000)] = 10
+    fit: Literal["sample", "vi"] | None = None
+
+
 def _target(given: Any, info: ValidationInfo) -> Any:
     if not isinstance(given, dict):
         raise ValueError("expected a mapping with a `kind`, such as {kind: ising, lattice: [8, 8]}")
@@ -54,6 +59,7 @@ class Settings(Section):
     sampler: SamplerSettings = Field(default_factory=SamplerSettings)
     run: RunSettings = Field(default_factory=RunSettings)
     vi: ViSettings = Field(default_factory=ViSettings)
+    cv: CvSettings = Field(default_factory=CvSettings)
     output: OutputSettings = Field(default_factory=OutputSettings)
     compare: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=1000)] | None = None
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = None
@@ -216,7 +222,7 @@ def merged(given: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
 
 def _can_merge(key: str, old: Any, new: Any) -> bool:
     """Sections merge by key. A mapping of the user's own names, or of another kind, replaces."""
-    sections = ("target", "prior", "params", "neighborhood", "sampler", "run", "vi", "output")
+    sections = ("target", "prior", "params", "neighborhood", "sampler", "run", "vi", "cv", "output")
     if key not in sections or not isinstance(old, dict) or not isinstance(new, dict):
         return False
     return new.get("kind", old.get("kind")) == old.get("kind")

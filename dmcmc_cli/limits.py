@@ -79,10 +79,11 @@ def _cores_allowed() -> int:
 
 
 def thread_pool(size: int | None = None) -> ThreadPoolExecutor:
-    """Its threads keep to the same limit on `cores`."""
+    """Its threads share out the `cores`."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(size or cores(), initializer=_workers.set, initargs=(cores(),))
+    each = max(1, cores() // (size := size or cores()))
+    return ThreadPoolExecutor(size, initializer=_workers.set, initargs=(each,))
 
 
 @contextmanager

@@ -38,7 +38,7 @@ _SYNONYMS = {
     "burn_in": "warmup",
     "type": "kind",
 }
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 class Section(BaseModel):

@@ -76,6 +76,7 @@ _add_config_command(
 _add_config_command(
     "compare", "Run samplers, or regression models, side by side.", "configs/gaussian.yaml"
 )
+_add_config_command("cv", "Cross-validate a regression.", "configs/selection.yaml")
 _add_config_command(
     "exact",
     "Solve a small or sparse target, without error.",

@@ -15,6 +15,7 @@ from dmcmc_cli.commands.context import Status
 from dmcmc_cli.files.writing import cell_text
 
 MOST_ROWS, MOST_COLUMNS = 50, 12
+RATIOS = ("odds_ratio", "rate_ratio")
 
 
 class ProgressDisplay:
@@ -47,19 +48,30 @@ class ProgressDisplay:
         self.progress.stop()
 
 
+def _cells(frame: pd.DataFrame) -> dict[str, list[str]]:
+    return {
+        printable(name): [printable(cell_text(value)) for value in column]
+        for name, column in frame.items()
+    }
+
+
+def _width(cells: dict[str, list[str]]) -> int:
+    return sum(min(max(map(len, [name, *column])) + 1, 32) for name, column in cells.items())
+
+
 def print_frame(frame: pd.DataFrame, stream: IO[str]) -> None:
     """A long table shows its start, or its likeliest rows; the folder has the whole."""
+    console = Console(file=stream)
     shown, which = frame.iloc[:MOST_ROWS, :MOST_COLUMNS], "first"
     if len(frame) > MOST_ROWS and "coef_mean" in frame:
         shown, which = frame.nlargest(MOST_ROWS // 2, "probability"), "likeliest"
-    cells = {
-        printable(name): [printable(cell_text(value)) for value in column]
-        for name, column in shown.items()
-    }
-    console, left_out = Console(file=stream), list(frame.columns[len(cells) :])
-    widths = {name: max([*map(len, [name, *column])]) + 1 for name, column in cells.items()}
-    while len(cells) > 2 and sum(min(widths[name], 32) for name in cells) > console.width:
-        left_out.insert(0, cells.popitem()[0])  # A number cut short would be misread.
+    has_ratios = any(frame[name].notna().any() for name in RATIOS if name in frame)
+    if has_ratios and _width(_cells(shown)) > console.width:  # An interval is shown once, at most.
+        shown = shown.drop(columns=["low", "high"], errors="ignore")
+    cells = _cells(shown)
+    while len(cells) > 2 and _width(cells) > console.width:
+        cells.popitem()  # A number cut short would be misread.
+    left_out = [name for name in frame.columns if printable(name) not in cells]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
     for name, dtype in zip(cells, shown.dtypes):
         numeric = dtype.kind in "fiu"

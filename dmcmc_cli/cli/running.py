@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 IMPRECISE = 3
 # Those of the commands. Each kind of target adds its own.
 TABLES = (
-    "summary", "draws", "chains", "best", "ladder", "coefficients", "covariance", "elbo", "compare"
+    "summary", "draws", "chains", "best", "ladder", "coefficients", "covariance", "elbo", "compare",
+    "scores", "predictions", "calibration",
 )  # fmt: skip
 
 

@@ -39,6 +39,11 @@ def exact(config: ConfigLike, out: Out = None) -> Result:
     return _checked(execute("exact", load_config(config), _context(out)))
 
 
+def cv(config: ConfigLike, out: Out = None) -> Result:
+    """Score a regression's predictions on rows that were held out from it."""
+    return _checked(execute("cv", load_config(config), _context(out)))
+
+
 def resume(run: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Result:
     """Continue a run. To extend a finished one, give overrides such as "run.steps=2000"."""
     return _checked(resume_in(Context(Path(run)), list(overrides)))

@@ -4,6 +4,7 @@ from dmcmc_cli.commands.compare import variants_of
 from dmcmc_cli.config import Config, ConfigLike, load_config
 from dmcmc_cli.errors import WrongCommand
 from dmcmc_cli.inference.variational.inference import method_for
+from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.limits import sharing_cores
 from dmcmc_cli.models.build import build_posterior
 
@@ -47,10 +48,10 @@ def _describe(config: Config) -> list[str]:
             raise refusals[0] from None
     else:
         lines += [*posterior.description, *posterior.notes] if refusals else []
-        method = method_for(posterior.has_gradients, vi)
-        lines.append(
-            f"vi: method {method}, {vi.family} family, {len(posterior.names):,} parameters"
-        )
+        how = "closed form"
+        if isinstance(posterior, Posterior):
+            how = f"method {method_for(posterior.has_gradients, vi)}, {vi.family} family"
+        lines.append(f"vi: {how}, {len(posterior.names):,} parameters")
     return [f"target: {settings.target.kind}", *lines]
 
 

@@ -14,6 +14,7 @@ from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.inference.variational.inference import method_for
+from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.models.build import build_posterior
 
 
@@ -45,19 +46,26 @@ def compare_fits(ledger: Ledger, variants: dict[str, Config]) -> Result:
 
 def _shared_rows(ledger: Ledger, variants: dict[str, Config]) -> Any:
     """Evidence is the probability of the data, so it compares only for the same outcomes."""
-    used = {}
+    used, baselines = {}, set()
     for name, variant in variants.items():
         posterior = build_posterior(variant.settings.target)
-        method_for(posterior.has_gradients, variant.settings.vi)  # Every variant is checked first.
+        if isinstance(posterior, Posterior):  # Every variant is checked first.
+            method_for(posterior.has_gradients, variant.settings.vi)
+        baselines.add(posterior.baseline)
         if posterior.rows is not None and posterior.outcomes is not None:
             used[name] = posterior.rows, posterior.outcomes
+    if len(baselines) > 1:
+        raise InputError(
+            "compare: a linear model's evidence is known only beside another with the same flat "
+            "priors. Give every variant the same `kind` and `intercept`."
+        )
     if len(used) < len(variants):
         return None
     shared = reduce(np.intersect1d, (rows for rows, _ in used.values()))
     outcomes = {name: values[:, np.isin(rows, shared)] for name, (rows, values) in used.items()}
     (first, reference), *others = outcomes.items()
     for name, values in others:
-        mirrored = np.stack([values[1] - values[0], values[1]])
+        mirrored = np.stack([values[1] - values[0], values[1]])  # with the other event
         if not len(shared) or not any(np.array_equal(reference, v) for v in (values, mirrored)):
             raise InputError(
                 f"compare: {name} and {first} do not explain the same outcomes, so their evidence "
@@ -67,7 +75,7 @@ def _shared_rows(ledger: Ledger, variants: dict[str, Config]) -> Any:
         ledger.note(
             [f"Every model is fitted to the {len(shared):,} rows that all of them can use."]
         )
-    return shared
+    return pd.Series(1.0, shared)
 
 
 def _fit_verdict(table: pd.DataFrame, runs: dict[str, Result]) -> str:
@@ -76,7 +84,8 @@ def _fit_verdict(table: pd.DataFrame, runs: dict[str, Result]) -> str:
     if len(ranked) > 1:
         lead, error = -ranked["log_evidence"].diff().iloc[1], np.hypot(*ranked["mcse"].iloc[:2])
         verdict += f", by {lead:.3f} ± {error:.3f} nats over {ranked['name'].iloc[1]}"
-    verdict += ". The ELBO is only a lower bound, and ranks nothing."
+    is_bound = (table["elbo"] != table["log_evidence"]).any()
+    verdict += "." + " The ELBO is only a lower bound, and ranks nothing." * int(is_bound)
     if unsure := [name for name, run in runs.items() if not run.run["converged"]]:
         verdict += f" Not converged: {', '.join(unsure)}."
     return verdict

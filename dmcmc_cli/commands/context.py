@@ -38,6 +38,7 @@ class Context:
     home: Path | None = None  # where the folder is to end up, if it is written on another machine
     resuming: bool = False
     label: str = ""
+    is_quiet: bool = False  # where the run that it is part of says all that is needed
     stop: threading.Event = field(default_factory=threading.Event)
 
     def within(self, name: str) -> Context:

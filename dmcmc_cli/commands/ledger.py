@@ -48,21 +48,22 @@ class Ledger:
     def introduce(self, subject: Any) -> None:
         """Record how a model or a posterior understood its input."""
         self.run["description"] = list(subject.description)
-        for line in subject.description:
-            log.info(line)
         self.note(subject.notes)
 
     def note(self, notes: Any) -> None:
         for note in notes:
             if note not in self.run["notes"]:
                 self.run["notes"].append(note)
-                log.warning(self.context.label + note)
+                level = logging.DEBUG if self.context.is_quiet else logging.WARNING
+                log.log(level, self.context.label + note)
 
     @contextmanager
     def open(self) -> Iterator[None]:
         with self.folder.locked() if self.folder else nullcontext():
             if self.folder:
                 self._begin(self.folder)
+            for line in () if self.context.is_quiet else self.run.get("description", ()):
+                log.info(line)
             try:
                 yield
             except (KeyboardInterrupt, DmcmcError) as error:

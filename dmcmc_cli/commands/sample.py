@@ -22,6 +22,7 @@ from dmcmc_cli.files.upgrade import states_in_format_1
 from dmcmc_cli.inference import tables
 from dmcmc_cli.inference.exact import CHEAP, budget_after
 from dmcmc_cli.inference.job import Job
+from dmcmc_cli.inference.model import Model
 from dmcmc_cli.inference.simulation import Executor, Simulation
 from dmcmc_cli.timing import Stopwatch
 
@@ -29,10 +30,12 @@ CHECKPOINT_SECONDS = 3.0
 CHECKPOINT_SHARE = 0.03  # of the time, at most
 
 
-def run_sample(config: Config, context: Context, *, must_sample: bool = False) -> Result:
+def run_sample(
+    config: Config, context: Context, model: Model | None = None, *, must_sample: bool = False
+) -> Result:
     ledger = Ledger("sample", config, context)
     context.show(Status("reading"))
-    model, is_free = model_of(config), may_solve(config) and not must_sample
+    model, is_free = model or model_of(config), may_solve(config) and not must_sample
     ledger.introduce(model)
     if config.settings.run.initial is not None:
         model.given_start(config.settings.run.initial)

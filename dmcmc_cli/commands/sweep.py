@@ -76,6 +76,10 @@ def _check_inputs(command: str, config: Config) -> None:
     if command == "compare":
         for variant in variants_of(config).values():
             _check_inputs("vi" if compares_fits(config) else "sample", variant)
+    elif command == "cv":
+        from dmcmc_cli.commands.cv import design_for_cv
+
+        design_for_cv(config)
     elif command == "vi":
         build_posterior(config.settings.target)
     else:

@@ -7,19 +7,23 @@ from dmcmc_cli.commands.ledger import Ledger
 from dmcmc_cli.config import Config
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.inference.variational.inference import infer
-from dmcmc_cli.inference.variational.posterior import Posterior
+from dmcmc_cli.inference.variational.posterior import ClosedForm, Posterior
 from dmcmc_cli.inference.variational.progress import Watch, watched_by
 from dmcmc_cli.inference.variational.tables import tables
 from dmcmc_cli.models.build import build_posterior
 from dmcmc_cli.timing import Stopwatch
 
 
-def run_vi(config: Config, context: Context, posterior: Posterior | None = None) -> Result:
+def run_vi(
+    config: Config, context: Context, posterior: Posterior | ClosedForm | None = None
+) -> Result:
     ledger, settings = Ledger("vi", config, context), config.settings
     context.show(Status("reading"))
     posterior = posterior or build_posterior(settings.target)
     ledger.introduce(posterior)
     rng, watch = np.random.default_rng(settings.seed), Stopwatch()
+    if isinstance(posterior, ClosedForm):
+        return _exactly(posterior, ledger, rng)
     seconds = settings.run.seconds or settings.run.max_seconds
     limits = Watch(lambda *news: context.show(Status(*news)), seconds, context.stop.is_set)
     with context.deferring_interrupts(), watched_by(limits):
@@ -50,3 +54,22 @@ def run_vi(config: Config, context: Context, posterior: Posterior | None = None)
     if context.stop.is_set():
         raise Interrupted(result)
     return result
+
+
+def _exactly(posterior: ClosedForm, ledger: Ledger, rng: np.random.Generator) -> Result:
+    watch, evidence = Stopwatch(), posterior.log_evidence
+    made = posterior.tables(rng)
+    with ledger.open():
+        return ledger.finish(
+            made,
+            watch.total,
+            main_table="coefficients",
+            method="closed_form",
+            converged=True,
+            verdict=f"Exact, in closed form. The log Bayes factor against {posterior.baseline} "
+            f"is {evidence:.6f}.",
+            n=None if posterior.rows is None else len(posterior.rows),
+            elbo=evidence,
+            log_evidence=evidence,
+            log_evidence_mcse=0.0,
+        )

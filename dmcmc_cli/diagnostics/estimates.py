@@ -50,7 +50,13 @@ def _pooled_readings(chains: Sequence[Series]) -> float:
 class Averages:
     """Means of many features. Their errors take longer, and are worked out only if asked for."""
 
-    def __init__(self, by_chain: Floats, find_mcse: Callable[[], Floats]) -> None:
+    def __init__(
+        self,
+        by_chain: Floats,
+        find_mcse: Callable[[], Floats],
+        mcse_of: Callable[[Callable[[Floats], Floats]], Floats],
+    ) -> None:
+        self.mcse_of = mcse_of  # the errors of any linear function of rows of features
         self.by_chain, self.mean, self._find_mcse = by_chain, by_chain.mean(axis=0), find_mcse
         self.gap = np.ptp(by_chain, axis=0)  # between the highest chain and the lowest
 
@@ -60,13 +66,25 @@ class Averages:
 
     @classmethod
     def exact(cls, mean: Floats) -> Averages:
-        return cls(mean[None], lambda: np.zeros_like(mean))
+        return cls(
+            mean[None], lambda: np.zeros_like(mean), lambda linear: linear(0 * mean[None])[0]
+        )
 
 
 def batch_means_mcse(chains: Sequence[Series], width: int) -> Floats:
     """Of the first `width` columns, in blocks that stay in cache and bound the memory used."""
     blocks = (slice(i, min(i + 1024, width)) for i in range(0, max(width, 1), 1024))
     return np.concatenate([_mcse([c._replace(sums=c.sums[:, b]) for c in chains]) for b in blocks])
+
+
+def mcse_of_share(chains: Sequence[Array], n_batches: int = 8) -> float:
+    """Of the share of each chain's kept states in which something happens, by batch means."""
+    parts = [part for chain in chains for part in np.array_split(chain, n_batches) if len(part)]
+    if len(parts) < 2:
+        return np.nan
+    shares = np.array([np.count_nonzero(part) / len(part) for part in parts])
+    share, count = shares.mean(), sum(map(len, parts))
+    return max(shares.var(ddof=1) / len(shares), share * (1 - share) / count, count**-2) ** 0.5
 
 
 def widened(mcse: Floats, chances: Floats, ess: float, *, smooth: bool) -> Floats:

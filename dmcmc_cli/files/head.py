@@ -18,7 +18,7 @@ HEAD_ROWS, _HEAD_CELLS = 200, 20_000
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand and more, or one?
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
 _LIKE_A_NUMBER = re.compile(r"[-+−]?[.,]?\d")
-NUMERAL = re.compile(r"\s*[-+−]?([\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\.?[iI]nf)\s*")
+NUMERAL = re.compile(r"\s*[-+−]?([.,]*+\d[\d.,]*+([eE][-+]?\d+)?|\.?[iI]nf)\s*")
 
 
 @dataclass(frozen=True)

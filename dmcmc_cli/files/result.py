@@ -1,11 +1,13 @@
 """What every command returns, and what a run folder reads back as."""
 
 from collections.abc import Callable
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+import dmcmc_cli
 from dmcmc_cli.errors import InputError, suggestion
 
 Deferred = pd.DataFrame | Callable[[], pd.DataFrame]
@@ -59,6 +61,18 @@ class Result:
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._tables, *self.run]
+
+    def plots(self) -> Any:
+        """The plots of its report, as matplotlib figures by title. A notebook shows them all."""
+        return dmcmc_cli.plots(self)
+
+    def _repr_html_(self) -> str:
+        said = [self.run.get("verdict", ""), *self.run.get("notes", ())]
+        table = self.table().to_html(max_rows=60, index=False) if self._tables else ""
+        others = f"Its tables: {', '.join(self._tables)}. For its plots, call .plots()."
+        return (
+            "".join(f"<p>{escape(line)}</p>" for line in said) + f"{table}<p>{escape(others)}</p>"
+        )
 
     def __repr__(self) -> str:
         return f"<Result of {self.run.get('command')}, with {', '.join(self._tables)}>"

@@ -111,12 +111,12 @@ class Column:
     def _complaint(self, text: str, remedy: str) -> str:
         if _matches([text], _DRESSED_NUMBER)[0]:
             return (
-                f"{text!r} is not a plain number with {self.table.decimal!r} as its decimal mark. "
-                "Remove thousands separators and symbols, or name the mark with `decimal`."
+                f"{text!r:.60} is not a plain number with {self.table.decimal!r} as its decimal "
+                "mark. Remove thousands separators and symbols, or name the mark with `decimal`."
             )
         return (
-            f"{text!r} is not a number, as the rest of the column is. Correct the cell, or remove "
-            f"the row if it holds units, totals or a note{remedy}."
+            f"{text!r:.60} is not a number, as the rest of the column is. Correct the cell, or "
+            f"remove the row if it holds units, totals or a note{remedy}."
         )
 
 

@@ -12,7 +12,13 @@ from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import entry_point
 from dmcmc_cli.compiled.saving import parts
 from dmcmc_cli.diagnostics import verdict as verdicts
-from dmcmc_cli.diagnostics.estimates import Averages, Moments, batch_means_mcse, widened
+from dmcmc_cli.diagnostics.estimates import (
+    Averages,
+    Moments,
+    batch_means_mcse,
+    mcse_of_share,
+    widened,
+)
 from dmcmc_cli.diagnostics.verdict import Verdict
 from dmcmc_cli.inference import tempering
 from dmcmc_cli.inference.chain import Chain, advance
@@ -115,10 +121,21 @@ class Ensemble:
             smooth = readings.features == "conditional means"
             return widened(errors, features.mean[: len(errors)], moments.least_ess, smooth=smooth)
 
-        features = Averages(np.stack([s.mean() for s in series]), mcse)
+        def mcse_of(linear: Callable[[Floats], Floats]) -> Floats:
+            mapped = [s._replace(sums=linear(s.sums)) for s in series]
+            return batch_means_mcse(mapped, mapped[0].sums.shape[1])
+
+        features = Averages(np.stack([s.mean() for s in series]), mcse, mcse_of)
         kept = [r.sample.snapshots[: r.sample.rows.used] for r in recorders]
         weights = [np.full(len(rows), 1 / max(1, len(rows) * len(kept))) for rows in kept]
-        return Estimates(features, np.concatenate(kept), np.concatenate(weights), labels=labels)
+        ends = np.cumsum(list(map(len, kept)))[:-1]
+        return Estimates(
+            features,
+            np.concatenate(kept),
+            np.concatenate(weights),
+            labels=labels,
+            mcse_of_event=lambda happens: mcse_of_share(np.split(happens, ends)),
+        )
 
     def log_evidence(self) -> tuple[float, float] | None:
         name = self.main_ladder

@@ -17,14 +17,21 @@ class Kind(NamedTuple):
     runs_user_code: bool = False
 
 
-def _regression(family: str, *, conjugate: bool = False) -> Kind:
+def _regression(family: str, fit: str = "posterior.RegressionFit") -> Kind:
     """A family's module holds the classes `<Name>` and `<Name>Settings`."""
     return Kind(
         settings=f"regression.families.{family}Settings",
         model="regression.selection.model.Selection",
-        posterior=None if conjugate else "regression.posterior.RegressionFit",
+        posterior=f"regression.{fit}",
         family=f"regression.families.{family}",
-        tables=("inclusion", "models", "credible_sets", "coefficient_draws", "terms"),
+        tables=(
+            "inclusion",
+            "coefficients",
+            "models",
+            "credible_sets",
+            "coefficient_draws",
+            "terms",
+        ),
     )
 
 
@@ -38,7 +45,7 @@ KINDS = {
     "markov_network": Kind(
         "settings.NetworkSettings", "network.network", starter_file="network.uai"
     ),
-    "linear_regression": _regression("normal.Normal", conjugate=True),
+    "linear_regression": _regression("normal.Normal", "linear_fit.LinearFit"),
     "logistic_regression": _regression("binomial.Binomial"),
     "record_linkage": Kind(
         "linkage.settings.LinkageSettings", "linkage.build.linkage", tables=("links", "matchings")

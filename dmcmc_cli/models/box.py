@@ -66,7 +66,7 @@ class BoxModel(Model):
         self.dtype = np.dtype(np.int8 if fits_a_byte and not wide else np.int64)
         self.edits = _edits(self.box, neighborhood)
         self.readings = Readings(np.zeros(len(low), self.dtype), int(values))
-        self.description = [f"{len(low):,} variables"]
+        self.description = [f"{len(low):,} variable{'s' * (len(low) > 1)}"]
         self.cost_of_a_state = 50.0 + 25.0 * len(low)
 
     def log_targets(self, xs: Array) -> Floats:

@@ -5,6 +5,7 @@ import io
 import os
 import warnings
 from contextlib import suppress
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import jinja2
 import matplotlib
 import pandas as pd
 import yaml
+from matplotlib.figure import Figure
 
 from dmcmc_cli.config import config_of_run
 from dmcmc_cli.errors import InputError
@@ -24,14 +26,18 @@ from dmcmc_cli.report.canvas import STYLE, Plot, Subject
 from dmcmc_cli.report.plots import PLOTS
 
 MOST_ROWS = 25
-_FURTHER_TABLES = ("credible_sets", "models", "summary", "chains", "ladder")
+_FURTHER_TABLES = ("coefficients", "credible_sets", "models", "summary", "chains", "ladder")
 _LEGENDS = {
     "inclusion": "mcse is the probability's Monte Carlo error. Coefficients are per unit of the "
     "data, averaged over models, and 0 where a predictor is out.",
-    "coefficients": "Per unit of the data, with 95% intervals. q_mean and q_sd are those of the "
-    "fitted Gaussian, before importance sampling corrected it.",
+    "coefficients": "Per unit of the data, with 95% intervals. From a selection they are averaged "
+    "over models, and 0 where a predictor is out. From a fit, q_mean and q_sd are those of the "
+    "Gaussian, before importance sampling corrected it.",
     "credible_sets": "With probability coverage, at least one of a set is in. min_abs_corr is the "
     "weakest correlation within it.",
+    "scores": "On held-out rows, with standard errors. log_score is the mean log of the predicted "
+    "probability or density, so higher is better. A calibration_slope under 1 means that "
+    "predictions are too extreme. coverage is that of the 95% intervals.",
     "summary": "log_target is the log of the unnormalised probability. mcse is the mean's Monte "
     "Carlo error, and ess the effective sample size.",
 }
@@ -43,10 +49,6 @@ def write_report(run: Result | str | os.PathLike[str]) -> Path:
     result, path = load(run), run / "report.html"
     if not result.table_names:
         raise InputError(f"{run}: the run has no tables yet. Finish it with `dmcmc resume`.")
-    subject = Subject(result, _exact_answer(result))
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        plots = [_embedded(plot) for make in PLOTS if (plot := make(subject))]
     names = dict.fromkeys([result.run["main_table"], *_FURTHER_TABLES])
     if result.run.get("method") in EXACT_METHODS:
         del names["chains"]
@@ -54,7 +56,7 @@ def write_report(run: Result | str | os.PathLike[str]) -> Path:
     page = environment.get_template("page.html").render(
         name=run.resolve().name,
         run=result.run,
-        plots=plots,
+        plots=list(map(_embedded, _plots(Subject(result, _exact_answer(result))))),
         tables=[_listed(name, result.table(name)) for name in names if name in result.table_names],
         config=yaml.safe_dump(
             with_inputs(result.config, result.run["inputs"], lambda _, file: Path(file).name),
@@ -65,6 +67,25 @@ def write_report(run: Result | str | os.PathLike[str]) -> Path:
     )
     write_text(path, page)
     return path
+
+
+class Figures(dict[str, Figure]):
+    def _repr_html_(self) -> str:
+        images = (_embedded(Plot(title, "", figure)) for title, figure in self.items())
+        return "".join(
+            f'<h4>{escape(i["title"])}</h4><img src="data:image/png;base64,{i["png"]}">'
+            for i in images
+        )
+
+
+def plots(run: Result) -> Figures:
+    """The plots of a run's report, by title."""
+    return Figures({plot.title: plot.figure for plot in _plots(Subject(run, None))})
+
+
+def _plots(subject: Subject) -> list[Plot]:
+    with matplotlib.rc_context(STYLE):
+        return [plot for make in PLOTS if (plot := make(subject))]
 
 
 def _exact_answer(result: Result) -> Result | None:
@@ -87,7 +108,9 @@ def _exact_answer(result: Result) -> Result | None:
 
 
 def _embedded(plot: Plot) -> dict[str, str]:
-    plot.figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        plot.figure.savefig(image := io.BytesIO(), format="png", dpi=130)
     return {
         "title": plot.title,
         "caption": plot.caption,

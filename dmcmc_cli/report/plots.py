@@ -161,17 +161,33 @@ def coefficients(subject: Subject) -> Plot | None:
         table = table[table["variable"] != "intercept"]
         spreads = terms.dropna(subset="spread").set_index("variable")["spread"]
         scales = table["variable"].map(spreads)
-        table = table.assign(**{key: table[key] * scales for key in ("mean", "low", "high")})
-    clarity = table["mean"].abs() / (table["high"] - table["low"])
+        table = table.assign(**{key: table[key] * scales for key in ("mean", "sd", "low", "high")})
+    clarity = (table["mean"].abs() / table["sd"]).fillna(0)
     table = table.loc[clarity.nlargest(MOST_BARS).index].sort_index()
     figure, ((axis,),) = new_figure(height=1 + 0.25 * len(table))
     axis.hlines(range(len(table)), table["low"], table["high"])
     axis.plot(table["mean"], range(len(table)), "o")
     axis.axvline(0, color="grey", linestyle=":")
-    axis.set_xlabel("log odds ratio for one sd of a number, or for a level" if scaled else "value")
+    effect = "log odds ratio" if "odds_ratio" in table else "effect"
+    axis.set_xlabel(f"{effect} for one sd of a number, or for a level" if scaled else "value")
     label_rows(axis, table["variable"])
     title = "Effects" if scaled else "Coefficients"
     return Plot(title, "Posterior means and 95% intervals.", figure)
+
+
+def calibration(subject: Subject) -> Plot | None:
+    if (table := subject.table("calibration")) is None:
+        return None
+    figure, ((axis,),) = new_figure(height=4.5)
+    axis.errorbar(table["predicted"], table["observed"], 2 * table["se"], fmt="o")
+    middle = table["predicted"].mean()
+    axis.axline((middle, middle), slope=1, color="grey", linestyle=":")
+    axis.set(xlabel="mean prediction", ylabel="mean outcome")
+    caption = (
+        "Held-out rows, in tenths by their prediction, with ± 2 standard errors. Points near the "
+        "dotted line mean that the predictions can be taken as they stand."
+    )
+    return Plot("Calibration", caption, figure)
 
 
 def elbo(subject: Subject) -> Plot | None:
@@ -192,4 +208,5 @@ def elbo(subject: Subject) -> Plot | None:
 
 PLOTS: tuple[Callable[[Subject], Plot | None], ...] = (
     comparison, sweep, inclusion, coefficients, links, lattice, marginals, elbo, traces,
+    calibration,
 )  # fmt: skip

@@ -159,6 +159,7 @@ def test_init_fills_in_a_spreadsheets_columns():
     data.loc[3, "x0"] = np.nan
     data.to_excel("my data.xlsx", index=False, startrow=2)
     starter = dmcmc("init", "logistic_regression", "--data", "my data.xlsx").stdout
+    starter = starter.replace("positive: null", "positive: b")
     outcome = dmcmc("vi", "-", input=starter)
     assert list(printed_table(outcome)["variable"]) == ["intercept", "x0", "x1", "y"]
     assert "Dropped 1 of 60" in outcome.stderr

@@ -104,6 +104,7 @@ HEADER, BODY = text().split("\n", 1)
         (text().replace("yes", "cured"), "target.positive"),
         (text().replace(",y\n", ",yy\n"), "no column 'y'. Did you mean 'yy'"),
         (HEADER, "no rows"),
+        (text().replace("31", "9" * 100_000 + "x"), "row 2, column 'âge'"),
         ("", "empty"),
         (CLEAN.to_parquet()[:-20], "damaged"),
         (FORMS["gzip"][:-20], "damaged"),

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.limits import require_memory
@@ -17,21 +19,35 @@ class Expectation(NamedTuple):
     curvature: Floats
 
 
-class Posterior(ABC):
-    start: Gaussian  # the prior, or the user's guess
-    cost: float  # rough nanoseconds for one value of `log_joint`
+class Described:
     names: Sequence[str]
     description: Sequence[str]  # how the input was understood
+    notes: Sequence[str] = ()
+    # Evidence compares only on the same rows of the data and their outcomes; and, where some prior
+    # is flat, against the same model.
+    rows: Array | None = None
+    outcomes: Array | None = None
+    baseline: str | None = None
+
+
+class ClosedForm(Described, ABC):
+    """A posterior that needs no fitting."""
+
+    log_evidence: float
+
+    @abstractmethod
+    def tables(self, rng: np.random.Generator) -> dict[str, Any]: ...
+
+
+class Posterior(Described, ABC):
+    start: Gaussian  # the prior, or the user's guess
+    cost: float  # rough nanoseconds for one value of `log_joint`
 
     # Whether `with_gradient` and `expected` exist. Without them, only `score` can fit it.
     has_gradients = False
     # Whether exp(coefficient) means anything, and what it is called.
     has_ratios = False
     ratio_columns = ("odds_ratio", "or_low", "or_high")
-    notes: Sequence[str] = ()
-    # Which rows of the data it explains, and their outcomes: evidence compares only on the same.
-    rows: Array | None = None
-    outcomes: Array | None = None
 
     @abstractmethod
     def log_joint(self, thetas: Floats) -> Floats:

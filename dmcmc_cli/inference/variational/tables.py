@@ -34,9 +34,18 @@ def tables(
     draws = posterior.in_data_units(sample.resampled(min(DRAWS, len(points)), rng))
     return {
         "coefficients": pd.DataFrame({"variable": names} | columns),
-        "covariance": _labelled({"variable": names}, root.T @ root, names),
+        **matrix_tables(names, root.T @ root, draws, {}),
         "elbo": pd.DataFrame({"iteration": range(len(found.fit.trace)), "elbo": found.fit.trace}),
-        "draws": _labelled({"chain": 0, "draw": range(len(draws))}, draws, names),
+    }
+
+
+def matrix_tables(
+    names: list[str], covariance: Floats, draws: Floats, others: dict[str, Floats]
+) -> dict[str, pd.DataFrame]:
+    """`others` are further columns of the draws."""
+    return {
+        "covariance": _labelled({"variable": names}, covariance, names),
+        "draws": _labelled({"chain": 0, "draw": range(len(draws)), **others}, draws, names),
     }
 
 

@@ -22,7 +22,7 @@ from dmcmc_cli.models.regression.encoder import (
     read_cells,
 )
 from dmcmc_cli.models.regression.family import Response, family_of
-from dmcmc_cli.models.regression.rows import usable_rows
+from dmcmc_cli.models.regression.rows import read_outcomes, usable_rows
 from dmcmc_cli.models.regression.settings import GlmSettings, RegressionSettings
 from dmcmc_cli.models.regression.units import Units
 
@@ -47,7 +47,8 @@ class Design:
     has_intercept: bool
     has_intercept_term: bool
 
-    def describe(self) -> list[str]:
+    @property
+    def description(self) -> list[str]:
         terms = self.encoder.terms[self.has_intercept_term :]
         numeric = [term.name for term in terms if not term.levels]
         lines = [self.reading, f"response: {self.response.description}"]
@@ -58,6 +59,10 @@ class Design:
             if t.levels
         ]
         return lines
+
+    @property
+    def outcomes(self) -> Floats:
+        return np.stack([self.response.values, self.response.sizes]) * self.response.weights
 
     def units(self) -> Units:
         intercept = 0 if self.has_intercept_term else None
@@ -79,13 +84,19 @@ class Design:
         return table
 
 
-def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = None) -> Design:
+def read_data(settings: RegressionSettings) -> Table:
     named = [settings.response, *(settings.predictors or ()), *settings.always, *settings.exclude]
     labelled = [*settings.categorical, *settings.reference]
-    table = read_table(settings.data, settings.layout(named, labelled, settings.decimal))
-    family = family_of(settings.kind)
-    response = family.read_response(table, settings)
-    names = _predictor_names(table, settings, response.columns)
+    return read_table(settings.data, settings.layout(named, labelled, settings.decimal))
+
+
+def read_design(
+    settings: RegressionSettings, *, selecting: bool, rows: pd.Series | None = None
+) -> Design:
+    """`rows` picks some by their numbers, each with the share of its weight that is to count."""
+    table, family = read_data(settings), family_of(settings.kind)
+    response, outcomes = read_outcomes(table, family, settings)
+    names = _predictor_names(table, settings, list(outcomes))
     require_memory(
         10.0 * len(names) * len(table.rows), f"{table.name}, as a matrix,", "Use fewer columns"
     )
@@ -97,9 +108,11 @@ def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = No
         for column in table.columns(list(names))
     }
 
-    kept, notes = usable_rows(table, response, cells, settings)
+    kept, notes = usable_rows(table, response, outcomes | cells, settings)
     if rows is not None:
-        kept &= np.isin(table.rows, rows)
+        shares = rows.reindex(table.rows, fill_value=0.0).to_numpy()
+        response.weights = np.round(response.weights * shares)
+        kept &= response.weights > 0
     if not kept.all():
         response = response.of_rows(kept)
         for name, column in cells.items():
@@ -124,6 +137,8 @@ def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = No
     _require_sound(encoder, n_rows, [INTERCEPT] * (settings.intercept and not has_intercept_term))
     matrix = encoder.encode(columns, n_rows)
     centre, scale = _standardize(matrix, response.counts, settings)
+    used = f"{n_rows:,} rows used"
+    used += f", which stand for {response.weights.sum():,.0f}" * bool(settings.weights)
     return Design(
         family=family,
         encoder=encoder,
@@ -134,7 +149,7 @@ def read_design(settings: RegressionSettings, *, selecting: bool, rows: Any = No
         response=response,
         rows=table.rows[kept],
         notes=notes,
-        reading=f"{table.name}: {', '.join([*table.notes, f'{n_rows:,} rows used'])}",
+        reading=f"{table.name}: {', '.join([*table.notes, used])}",
         has_intercept=settings.intercept,
         has_intercept_term=has_intercept_term,
     )
@@ -148,7 +163,7 @@ def _predictor_names(
     listed = {table.find(name, "target.predictors"): name for name in settings.predictors or ()}
     always = {table.find(name, "target.always"): name for name in settings.always}
     for name in (listed | always).keys() & set(taken):
-        raise InputError(f"target.predictors: {name!r} is the response. Remove it from the list.")
+        raise InputError(f"target.predictors: {name!r} is part of the response. Remove it.")
     for name in always.keys() & excluded:
         raise InputError(f"target.always: {name!r} is also under `exclude`. Keep one.")
     if settings.predictors is None:

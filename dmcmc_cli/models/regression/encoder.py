@@ -92,8 +92,8 @@ def categorical_term(name: str, cells: Cells, counts: Floats, reference: str | N
     return Term(name, (first, *(level for level in levels if level != first)))
 
 
-def read_cells_of(term: Term, column: Column) -> Cells:
-    """New rows, whose labels must be levels that the term has."""
+def read_cells_of(term: Term, column: Column, unseen_level: str | None = None) -> Cells:
+    """New rows, whose labels must be levels that the term has, unless one is to stand in."""
     if not term.levels:
         values = column.numbers()
         return Cells(np.where(np.isfinite(values), values, np.nan))
@@ -101,7 +101,10 @@ def read_cells_of(term: Term, column: Column) -> Cells:
     # Where the table holds numbers, their spelling is lost already, and 2 is the level 2.0.
     endings = ("", ".0") if column.is_typed_numeric else ("",)
     found = [
-        next(filter(None, (find_level(label + ending, term.levels) for ending in endings)), None)
+        next(
+            filter(None, (find_level(label + ending, term.levels) for ending in endings)),
+            unseen_level,
+        )
         for label in labels
     ]
     if None in found:

@@ -22,18 +22,27 @@ class Response:
     columns: list[str]  # the response's, then that of the sizes if there is one
     values: Floats
     sizes: Floats  # of each row: its trials, or its exposure
-    counts: Floats  # of the observations that each row stands for
     event: str | None = None  # the label that is coded 1
+    are_trials: bool = False  # whether a row is as many observations as its size
+    weights: Any = None  # the rows that each stands for. By default, one.
+
+    def __post_init__(self) -> None:
+        self.weights = np.ones(len(self.values)) if self.weights is None else self.weights
+
+    @property
+    def counts(self) -> Floats:
+        """The observations that each row stands for."""
+        return self.weights * self.sizes if self.are_trials else self.weights
 
     def of_rows(self, kept: Array) -> Response:
-        rows = {name: getattr(self, name)[kept] for name in ("values", "sizes", "counts")}
+        rows = {name: getattr(self, name)[kept] for name in ("values", "sizes", "weights")}
         return replace(self, **rows)
 
     @property
     def description(self) -> str:
         if self.event is None:
             return " of ".join(self.columns)
-        return f"{self.columns[0]} = {self.event}, in {self.values.sum():,.0f} rows"
+        return f"{self.columns[0]} = {self.event}, in {self.values @ self.weights:,.0f} rows"
 
 
 class LinearPredictor(NamedTuple):
@@ -51,12 +60,18 @@ class LinearPredictor(NamedTuple):
 
 
 class Family(ABC):
+    ratio_columns: tuple[str, ...] = ()  # of exp(coefficient) and of its interval
+
     @abstractmethod
     def read_response(self, table: Table, settings: Any) -> Response: ...
 
     @abstractmethod
     def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
         """Columns of a prediction. `errors` are residuals for each draw, in η's `unit`, if any."""
+
+    @abstractmethod
+    def log_densities(self, eta: Floats, y: Floats, sizes: Floats, sd: Floats | None) -> Floats:
+        """For a column of responses, under each draw of η and of any residual sd."""
 
 
 class ExponentialFamily(Family):
@@ -65,7 +80,6 @@ class ExponentialFamily(Family):
     So its slope in η is y - n b′(η), and its curvature is n b″(η).
     """
 
-    # The columns of exp(coefficient) and of its interval.
     ratio_columns = ("rate_ratio", "rr_low", "rr_high")
 
     @staticmethod
@@ -82,8 +96,8 @@ class ExponentialFamily(Family):
         """b″(η), from b′(η)."""
 
     @abstractmethod
-    def log_base(self, values: Floats, sizes: Floats) -> float:
-        """c(y, n), summed over the rows."""
+    def log_base(self, values: Floats, sizes: Floats) -> Floats:
+        """c(y, n)."""
 
     def at(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """b and its two derivatives."""
@@ -96,6 +110,10 @@ class ExponentialFamily(Family):
         values = self.at(mean + np.outer(nodes, np.sqrt(variance)))
         return tuple(weights @ part / weights.sum() for part in values)
 
+    def log_densities(self, eta: Floats, y: Floats, sizes: Floats, sd: Floats | None) -> Floats:
+        base = self.log_base(y[:, 0], sizes[:, 0])[:, None]
+        return y * eta - sizes * self.cumulant(np, eta) + base
+
     def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
         """For a row of size 1."""
         low, high = self.mean(eta.interval())
@@ -107,10 +125,10 @@ def family_of(kind: str) -> Any:
     return load(KINDS[kind].family or "")()
 
 
-def read_counts(column: Column) -> Floats:
+def read_counts(column: Column, what: str = "a count") -> Floats:
     counts = column.numbers()
     is_odd = np.isinf(counts) | (counts < 0) | (counts > np.floor(counts))
-    refuse_rows(column, is_odd, "a count must be a whole number, from 0 up")
+    refuse_rows(column, is_odd, f"{what} must be a whole number, from 0 up")
     return counts
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.limits import thread_pool
+from dmcmc_cli.models.regression.design import Design
 from dmcmc_cli.models.regression.family import ExponentialFamily
 
 _TILE = 2**15  # numbers that are worked on at once, so that they stay in cache
@@ -20,13 +21,18 @@ class Likelihood:
     matrix: Floats  # a row for each variable
     values: Floats
     sizes: Floats
+    constant: float
+
+    @classmethod
+    def of(cls, design: Design) -> Likelihood:
+        """A row that stands for several is one with their sum for its value and its size."""
+        family, response, weights = design.family, design.response, design.response.weights
+        constant = float(weights @ family.log_base(response.values, response.sizes))
+        sums = weights * response.values, weights * response.sizes
+        return cls(family, design.matrix, *sums, constant)
 
     def of_columns(self, columns: Ints) -> Likelihood:
         return replace(self, matrix=self.matrix[columns])
-
-    @cached_property
-    def constant(self) -> float:
-        return self.family.log_base(self.values, self.sizes)
 
     @cached_property
     def _statistic(self) -> Floats:

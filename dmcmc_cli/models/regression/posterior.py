@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Floats, Ints
-from dmcmc_cli.errors import InputError, suggestion
+from dmcmc_cli.errors import InputError, listing, suggestion
 from dmcmc_cli.files.table import folded
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Expectation, Posterior
 from dmcmc_cli.models.regression.design import Design, read_design
+from dmcmc_cli.models.regression.encoder import INTERCEPT
 from dmcmc_cli.models.regression.likelihood import Likelihood
 from dmcmc_cli.models.regression.settings import GlmSettings, NormalPriors
 
@@ -65,13 +66,11 @@ class RegressionFit(RegressionPosterior):
     def __init__(self, settings: GlmSettings, rows: Any = None) -> None:
         self.design = design = read_design(settings, selecting=False, rows=rows)
         self.require_room(len(design.matrix))
-        super().__init__(likelihood_of(design), *coefficient_priors(design, settings.prior))
+        super().__init__(Likelihood.of(design), *coefficient_priors(design, settings.prior))
         self.names, self.notes, self.units = design.encoder.variables, design.notes, design.units()
-        self.description, self.ratio_columns = design.describe(), design.family.ratio_columns
-        self.rows, self.outcomes = (
-            design.rows,
-            np.stack([design.response.values, design.response.sizes]),
-        )
+        self.description = [*design.description, prior_in_words(design, settings)]
+        self.ratio_columns = design.family.ratio_columns
+        self.rows, self.outcomes = design.rows, design.outcomes
 
     def in_data_units(self, thetas: Floats) -> Floats:
         return self.units.of_rows(thetas)
@@ -80,8 +79,14 @@ class RegressionFit(RegressionPosterior):
         return {"terms": self.design.terms_table(self.units)}
 
 
-def likelihood_of(design: Design) -> Likelihood:
-    return Likelihood(design.family, design.matrix, design.response.values, design.response.sizes)
+def prior_in_words(design: Design, settings: GlmSettings) -> str:
+    prior, unit = settings.prior, "one sd" if settings.standardize else "one unit"
+    parts = [f"normal with mean {prior.mean:g} and sd {prior.sd:g}, for a change of {unit}"]
+    if design.has_intercept_term and INTERCEPT not in prior.coefficients:
+        parts.append(f"for the intercept, mean 0 and sd {prior.intercept_sd:g}")
+    if own := [f"{name} {p.mean:g} ± {p.sd:g}" for name, p in prior.coefficients.items()]:
+        parts.append(f"in the data's units, {listing(own)}")
+    return f"prior on coefficients: {'; '.join(parts)}"
 
 
 def coefficient_priors(design: Design, prior: NormalPriors) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError, listing
 from dmcmc_cli.files.head import Layout
 from dmcmc_cli.files.ids import is_id
@@ -16,8 +16,8 @@ from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.limits import thread_pool
 from dmcmc_cli.models.regression.encoder import INTERCEPT, Encoder, Term, read_cells_of
-from dmcmc_cli.models.regression.family import Family, LinearPredictor, family_of
-from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS
+from dmcmc_cli.models.regression.family import Family, LinearPredictor, Response, family_of
+from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NOISE
 
 log = logging.getLogger(__name__)
 _BLOCK_ROWS = 64
@@ -31,9 +31,7 @@ def predictions(run: Result, source: Source, sheet: str | None) -> pd.DataFrame:
             "comparison or a sweep, name one of the folders inside it."
         )
     settings, (draws, noise) = run.config["target"], _coefficient_draws(run)
-    terms = Encoder.from_table(run.terms).terms
-    terms = [term for term in terms if term.name != INTERCEPT or not settings["intercept"]]
-    table = _new_rows(source, sheet, terms, settings)
+    table = _new_rows(source, sheet, terms := _terms_of(run), settings)
     x, complete = _encoded(table, terms, draws.columns, settings["missing"])
     if lacking := (~complete).sum():
         log.warning(f"{lacking:,} of {len(x):,} rows lack a value, and get no prediction.")
@@ -45,6 +43,21 @@ def predictions(run: Result, source: Source, sheet: str | None) -> pd.DataFrame:
         keys[f"data[{name}]" if name in (*keys, *found) else name] = cells
     found = pd.concat([pd.DataFrame(keys), found], axis=1)
     return found if source.frame is None else found.set_axis(source.frame.index)
+
+
+def held_out(run: Result, table: Table, places: Ints, response: Response) -> pd.DataFrame:
+    """Predictions and log scores for some rows of the table that the run's own came from. A level
+    that only they have is predicted as the reference is."""
+    draws, noise = _coefficient_draws(run)
+    x = _encoded(table, _terms_of(run), draws.columns, "drop", allows_unseen=True)[0][places]
+    found = _predicted(family_of(run.run["kind"]), x, draws.to_numpy(), noise, response)
+    facts = {"observed": response.values, "size": response.sizes, "weight": response.weights}
+    return found.assign(**facts).set_axis(places)
+
+
+def _terms_of(run: Result) -> list[Term]:
+    terms, has_intercept = Encoder.from_table(run.terms).terms, run.config["target"]["intercept"]
+    return [term for term in terms if term.name != INTERCEPT or not has_intercept]
 
 
 def _new_rows(source: Source, sheet: str | None, terms: list[Term], settings: Any) -> Table:
@@ -81,30 +94,43 @@ def _id_columns(table: Table, source: Source, terms: list[Term], settings: Any) 
 
 def _coefficient_draws(run: Result) -> tuple[pd.DataFrame, Floats | None]:
     """A row for each draw; and where the family has one, that draw's residual sd."""
-    if "coefficient_draws" not in run.table_names:
-        draws = run.draws.drop(columns=["chain", "draw"])
-        return draws.rename(columns={"x[chain]": "chain", "x[draw]": "draw"}), None
-    long = run.coefficient_draws
-    draws = long.pivot(index="draw", columns="variable", values="value").fillna(0.0)
-    draws = draws.reindex(range(COEFFICIENT_DRAWS), fill_value=0.0)
-    if "residual_sd" not in long:
+    if "coefficient_draws" in run.table_names:
+        long = run.coefficient_draws
+        draws = long.pivot(index="draw", columns="variable", values="value").fillna(0.0)
+        draws = draws.reindex(range(COEFFICIENT_DRAWS), fill_value=0.0)
+        noise = long.groupby("draw")[NOISE].first() if NOISE in long else None
+    else:
+        own = ["chain", "draw", *[NOISE] * (run.run["method"] == "closed_form")]
+        noise, draws = run.draws[NOISE] if NOISE in own else None, run.draws.drop(columns=own)
+        draws = draws.rename(columns={f"x[{name}]": name for name in own})
+    if noise is None:
         return draws, None
-    # The run's own means are more precise than those of a few thousand draws.
-    means = run.inclusion.set_index("variable")["coef_mean"].reindex(draws.columns)
+    # A linear model's own means are more precise than those of a few thousand draws.
+    table, column = (
+        ("inclusion", "coef_mean") if "inclusion" in run.table_names else ("coefficients", "mean")
+    )
+    means = run.table(table).set_index("variable")[column].reindex(draws.columns)
     centres = run.terms[run.terms["variable"] != ""].set_index("variable")["centre"]
     if run.config["target"]["intercept"]:
         means[INTERCEPT] = centres[INTERCEPT] - (means * centres).drop(INTERCEPT).sum()
-    noise = long.groupby("draw")["residual_sd"].first()
     return draws - draws.mean() + means, noise.to_numpy()
 
 
 def _encoded(
-    table: Table, terms: list[Term], variables: pd.Index, missing: str
+    table: Table,
+    terms: list[Term],
+    variables: pd.Index,
+    missing: str,
+    *,
+    allows_unseen: bool = False,
 ) -> tuple[Floats, Array]:
     """A column for each of `variables`, and whether each row has all the values that it needs."""
     encoder = Encoder([term for term in terms if term.levels or term.name in variables])
     names = [table.find(term.name, "data") for term in encoder.terms]
-    cells = [read_cells_of(*pair) for pair in zip(encoder.terms, table.columns(names))]
+    cells = [
+        read_cells_of(term, column, term.levels[0] if term.levels and allows_unseen else None)
+        for term, column in zip(encoder.terms, table.columns(names))
+    ]
     n_gaps = sum((np.isnan(column.values) for column in cells), np.zeros(len(table.rows), int))
     complete, is_partial = n_gaps == 0, (n_gaps > 0) & (n_gaps < len(cells))
     if is_partial.any() and missing == "error":
@@ -123,19 +149,32 @@ def _encoded(
     return x.T, complete
 
 
-def _predicted(family: Family, x: Floats, draws: Floats, noise: Floats | None) -> pd.DataFrame:
+def _predicted(
+    family: Family, x: Floats, draws: Floats, noise: Floats | None, response: Response | None = None
+) -> pd.DataFrame:
     centre, unit = draws.mean(axis=0), 1.0 if noise is None else noise.mean()
     deviations, errors = (draws - centre).T / unit, None
     if noise is not None:
         errors = np.random.default_rng(0).standard_normal(len(draws), np.float32)
         errors *= noise / unit
 
-    def of_rows(rows: Floats) -> dict[str, Floats]:
+    def of_rows(at: slice) -> dict[str, Floats]:
+        rows = x[at]
         eta = LinearPredictor(
             (rows @ centre)[:, None], (rows @ deviations).astype(np.float32), unit
         )
-        return family.predict(eta, errors)
+        found = family.predict(eta, errors)
+        if response is not None:
+            y, sizes = response.values[at, None], response.sizes[at, None]
+            logs = family.log_densities(eta.middle + unit * eta.offsets, y, sizes, noise)
+            top = logs.max(axis=1)
+            found["log_score"] = top + np.log(np.exp(logs - top[:, None]).mean(axis=1))
+        return found
 
     with thread_pool() as pool:
-        blocks = list(pool.map(of_rows, np.array_split(x, 1 + len(x) // _BLOCK_ROWS)))
+        blocks = list(
+            pool.map(
+                of_rows, (slice(i, i + _BLOCK_ROWS) for i in range(0, len(x) or 1, _BLOCK_ROWS))
+            )
+        )
     return pd.DataFrame({name: np.concatenate([b[name] for b in blocks]) for name in blocks[0]})

@@ -7,15 +7,28 @@ from dmcmc_cli.errors import InputError, listing
 from dmcmc_cli.files.summaries import refuse_summary_rows
 from dmcmc_cli.files.table import Table
 from dmcmc_cli.models.regression.encoder import Cells
-from dmcmc_cli.models.regression.family import Response
+from dmcmc_cli.models.regression.family import Family, Response, read_counts
 from dmcmc_cli.models.regression.settings import RegressionSettings
 
 
+def read_outcomes(
+    table: Table, family: Family, settings: RegressionSettings
+) -> tuple[Response, dict[str, Cells]]:
+    """The response with its weights, and the columns that they come from."""
+    response = family.read_response(table, settings)
+    cells = dict(zip(response.columns, map(Cells, (response.values, response.sizes))))
+    if settings.weights is not None:
+        column = table.column(settings.weights, "target.weights")
+        if column.name in cells:
+            raise InputError(f"target.weights: {column.name!r} has another part already.")
+        response.weights = read_counts(column, "a weight is a number of rows, and")
+        cells[column.name] = Cells(response.weights)
+    return response, cells
+
+
 def usable_rows(
-    table: Table, response: Response, predictors: dict[str, Cells], settings: RegressionSettings
+    table: Table, response: Response, cells: dict[str, Cells], settings: RegressionSettings
 ) -> tuple[Array, list[str]]:
-    outcomes = dict(zip(response.columns, map(Cells, (response.values, response.sizes))))
-    cells = outcomes | predictors
     if settings.summary_rows == "error":
         numbers = {name: column.values for name, column in cells.items() if column.labels is None}
         refuse_summary_rows(table, numbers, "set `summary_rows: data`")

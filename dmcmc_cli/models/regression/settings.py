@@ -17,6 +17,8 @@ from dmcmc_cli.schema import (
 )
 
 COEFFICIENT_DRAWS = 4000  # that a selection run keeps, for `predict`
+NOISE = "residual_sd"  # a column of a linear model's draws
+_G = Literal["zellner_siow", "hyper_g", "bric"]
 
 
 class InclusionRule(Section):
@@ -42,9 +44,9 @@ class ModelPriorSettings(Section):
 
 
 class GPriorSettings(ModelPriorSettings):
-    g: Annotated[
-        Any, either(Positive | Literal["zellner_siow"], "a positive number or zellner_siow")
-    ] = None
+    g: Annotated[Any, either(Positive | _G, "a positive number, zellner_siow, hyper_g or bric")] = (
+        None
+    )
 
 
 Scale = Annotated[float, Field(gt=1e-100, lt=1e100)]
@@ -67,6 +69,7 @@ class RegressionSettings(TableSettings):
 
     data: File
     response: Label
+    weights: Label | None = None
     predictors: Labels | None = None
     exclude: Labels = Field(default_factory=list)
     always: Labels = Field(default_factory=list)

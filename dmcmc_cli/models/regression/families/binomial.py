@@ -50,9 +50,10 @@ class Binomial(ExponentialFamily):
     def variance(self, mean: Floats) -> Floats:
         return mean * (1 - mean)
 
-    def log_base(self, values: Floats, sizes: Floats) -> float:
-        y, n = values[sizes > 1], sizes[sizes > 1]
-        return float(np.sum(gammaln(n + 1) - gammaln(y + 1) - gammaln(n - y + 1)))
+    def log_base(self, values: Floats, sizes: Floats) -> Floats:
+        logs, (y, n) = np.zeros(len(values)), (each[sizes > 1] for each in (values, sizes))
+        logs[sizes > 1] = gammaln(n + 1) - gammaln(y + 1) - gammaln(n - y + 1)
+        return logs
 
     def expected(self, mean: Floats, variance: Floats) -> tuple[Floats, ...]:
         sd = np.sqrt(variance + _VARIANCES)
@@ -64,11 +65,11 @@ class Binomial(ExponentialFamily):
         column = table.column(settings.response, "target.response")
         if settings.trials is None:
             values, positive = _binary(column, settings.positive)
-            return Response([column.name], values, (ones := np.ones(len(values))), ones, positive)
+            return Response([column.name], values, np.ones(len(values)), positive)
         totals = table.column(settings.trials, "target.trials")
         values, trials = read_counts(column), read_counts(totals)
         refuse_rows(column, values > trials, f"there are more successes than {totals.name}")
-        return Response([column.name, totals.name], values, trials, trials)
+        return Response([column.name, totals.name], values, trials, are_trials=True)
 
 
 def _binary(column: Column, positive: str | None) -> tuple[Floats, str]:

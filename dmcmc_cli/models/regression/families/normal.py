@@ -1,5 +1,7 @@
 """A number with normal errors. Under a g-prior its coefficients and its sd integrate out."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import Field
 
@@ -20,7 +22,10 @@ class Normal(Family):
             ", or name it in `missing_values`. For a yes/no response, use logistic_regression"
         )
         refuse_rows(column, np.isinf(values), "the value is infinite")
-        return Response([column.name], values, (ones := np.ones(len(values))), ones)
+        return Response([column.name], values, np.ones(len(values)))
+
+    def log_densities(self, eta: Floats, y: Floats, sizes: Floats, sd: Any) -> Floats:
+        return -0.5 * ((y - eta) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
 
     def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
         """The interval of a new response, and then that of its mean."""

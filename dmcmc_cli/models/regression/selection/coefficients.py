@@ -17,6 +17,7 @@ from dmcmc_cli.models.regression.units import Units
 
 
 class Coefficients(ABC):
+    description: str  # of their prior
     units: Units
     gram: GramSource  # of the columns as they are, for their correlations
     features: Literal["values", "conditional means"]

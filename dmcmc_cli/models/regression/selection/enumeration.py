@@ -18,7 +18,7 @@ from dmcmc_cli.diagnostics.estimates import Averages
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.observer import Estimates, Observer
 from dmcmc_cli.limits import thread_pool
-from dmcmc_cli.models.regression.selection.factor import SINGULAR
+from dmcmc_cli.models.regression.g_prior import SINGULAR
 from dmcmc_cli.models.regression.selection.gram import GramSource
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.tally import Tally, pooled

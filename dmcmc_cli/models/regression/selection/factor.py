@@ -15,9 +15,8 @@ from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.linear_algebra import cholesky, solve_lower
 from dmcmc_cli.compiled.vector import add_scaled, copy, dot, fill, unsigned
+from dmcmc_cli.models.regression.g_prior import SINGULAR
 
-# A column is a combination of others if they leave less than this fraction of its variance.
-SINGULAR = 1e-8
 OUT = -1
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.models.regression.selection.factor import SINGULAR
+from dmcmc_cli.models.regression.g_prior import SINGULAR
 from dmcmc_cli.models.regression.selection.gram import GramSource
 
 _BLOCK = 2**18  # entries of the models' Gram matrices

@@ -140,9 +140,13 @@ class RowGram(GramSource):
             return sums.astype(np.float32) @ rng.standard_normal((groups, count), np.float32)
 
     def correlations(self, columns: Ints) -> Floats:
-        rows = self.data[columns, :: max(1, self.data.shape[1] // _CORRELATED_ROWS)]
+        some = slice(None, None, max(1, self.data.shape[1] // _CORRELATED_ROWS))
+        rows, weights = self.data[columns, some], self.weights[some] if len(self.weights) else None
+        rows -= np.average(rows, axis=1, weights=weights, keepdims=True)
+        rows *= 1.0 if weights is None else np.sqrt(weights)
         with np.errstate(all="ignore"):
-            return np.nan_to_num(np.corrcoef(rows)).reshape(len(columns), len(columns))
+            rows = np.nan_to_num(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        return (rows @ rows.T).clip(-1, 1)
 
     def entries(self) -> RowEntries:
         return RowEntries(frozen(self.data), frozen(self.weights))

@@ -1,7 +1,4 @@
-"""Coefficients that integrate out: a normal response, under Zellner's g-prior or a mixture of them.
-
-The response is centred, and scaled to a sum of squares of 1.
-"""
+"""Coefficients that integrate out: a normal response, under Zellner's g-prior or a mixture."""
 
 import math
 from typing import Any
@@ -17,28 +14,26 @@ from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.models.regression.g_prior import ROUNDING, SINGULAR, GPriorModel
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
 from dmcmc_cli.models.regression.selection.enumeration import MOST_COLUMNS, enumerate_models
-from dmcmc_cli.models.regression.selection.factor import SINGULAR
 from dmcmc_cli.models.regression.selection.fits import Fits, fit_models
 from dmcmc_cli.models.regression.selection.gram import RowGram
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset, UpdateG
 from dmcmc_cli.models.regression.selection.marginals import (
-    ROUNDING,
     G,
     GPrior,
+    MixedG,
     Shrinkage,
-    ZellnerSiow,
 )
 from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
 from dmcmc_cli.models.regression.selection.weighed import Weighed
 from dmcmc_cli.models.regression.selection.workspace import Workspace
-from dmcmc_cli.models.regression.settings import GPriorSettings
+from dmcmc_cli.models.regression.settings import NOISE, GPriorSettings
 
 MOST_LISTED = 2**20  # models times columns
-_LOG_G_RANGE = -6.0, 50.0
 
 
 class RaoBlackwellObserver(Observer):
@@ -77,19 +72,12 @@ class IntegratedCoefficients(Coefficients):
     most_enumerable = 2**25
 
     def __init__(self, space: Space, prior: GPriorSettings) -> None:
-        self.space, self.n, design = space, space.n_rows, space.design
-        y, self.dof = design.response.values, self.n - design.has_intercept
-        if self.dof < 3 or np.ptp(y) == 0:
-            raise InputError("target.response: it must vary, over at least 4 rows. Give more data.")
-        centre = float(y.mean()) * design.has_intercept
-        largest = float(np.abs(y - centre).max())  # Its square may be out of range.
-        scale = largest * float(np.linalg.norm((y - centre) / largest))
-        self.y, self.units = (y - centre) / scale, design.units_with_response(centre, scale)
+        self.space, self.model = space, (model := GPriorModel(space.design, prior))
+        self.dof, self.g, self.mixes_g = model.dof, model.g, model.mixing is not None
+        self.units, self.description = model.units, model.description
         self.gram = RowGram(
-            design.matrix, np.zeros(0), np.zeros(space.n_columns), design.matrix @ self.y
+            space.design.matrix, space.weights, np.zeros(space.n_columns), model.products
         )
-        self.mixes_g = prior.g == "zellner_siow"
-        self.g = float(self.n if self.mixes_g else prior.g or self.n)
         self.cost_of_a_model = 2.0 * space.n_columns + 300 * self.mixes_g + 30
         if space.n_columns > MOST_COLUMNS:
             self.cost_of_a_model = np.inf
@@ -100,7 +88,7 @@ class IntegratedCoefficients(Coefficients):
 
     def _prior(self) -> GPrior:
         parts = float(self.dof), Shrinkage()
-        prior = ZellnerSiow(*parts, float(self.n)) if self.mixes_g else GPrior(*parts)
+        prior = MixedG(*parts, *mixing) if (mixing := self.model.mixing) else GPrior(*parts)
         prior.set_g(self.g)
         return prior
 
@@ -110,13 +98,13 @@ class IntegratedCoefficients(Coefficients):
 
     def log_evidence(self, x: Array) -> float:
         columns = self.space.columns_in(x)
-        _, by_g = self._log_joint_with_g(np.array([self._unexplained(columns)]), len(columns))
+        _, by_g = self.model.log_joint(np.array([self._unexplained(columns)]), len(columns))
         return float(np.logaddexp.reduce(by_g[0]))
 
     def _unexplained(self, columns: Ints) -> float:
         slopes = np.linalg.lstsq(self.gram.block(columns, columns), self.gram.products[columns])[0]
-        residuals = self.y - slopes @ self.space.design.matrix[columns]
-        return float(residuals @ residuals)
+        residuals = self.model.y - slopes @ self.space.design.matrix[columns]
+        return float(residuals**2 @ self.model.weights)
 
     def notes_on(self, x: Array) -> list[str]:
         if self._unexplained(self.space.columns_in(x)) > 100 * ROUNDING:
@@ -126,24 +114,11 @@ class IntegratedCoefficients(Coefficients):
             "its sd cannot be told from rounding, and is left out."
         ]
 
-    def _log_joint_with_g(self, unexplained: Floats, k: int) -> tuple[Floats, Floats]:
-        """A grid of g; and for each 1 - R², the log prior mass there plus the log Bayes factor."""
-        spacing = min(
-            0.3, 1 / math.sqrt(k + 1)
-        )  # within an sd of log g, so the sum is the integral
-        g = np.exp(np.arange(*_LOG_G_RANGE, spacing)) if self.mixes_g else np.array([self.g])
-        logs = 0.5 * (
-            (self.dof - k) * np.log1p(g) - self.dof * np.log1p(np.outer(unexplained + ROUNDING, g))
-        )
-        if self.mixes_g:
-            logs += 0.5 * (np.log(self.n / (2 * np.pi * g)) - self.n / g) + np.log(spacing)
-        return g, logs
-
     def first_tuning(self) -> tuple[Floats, Tuning]:
         return np.abs(self.gram.products), {}
 
     def least_squares(self) -> LeastSquares:
-        return LeastSquares(self.space, self.gram, 1.0, self.g, (1.0,))
+        return LeastSquares(self.space, self.gram, 1.0, self.g, (1.0,), self.model.n)
 
     def moves(self, tuning: Tuning) -> Moves:
         space = self.space
@@ -180,22 +155,13 @@ class IntegratedCoefficients(Coefficients):
         evidences = np.full(len(models), -np.inf)
         moments = np.zeros((2, len(models), space.n_columns))
         for fits in fit_models(self.gram, space.columns_of(models), self.dof):
-            evidences[fits.rows], chances, s = self._posterior_of_g(fits)
+            evidences[fits.rows], chances, s = self.model.posterior(fits.r2, fits.columns.shape[1])
             first, second = (chances @ s)[:, None], (chances @ s**2)[:, None]
             noise = (first - second * fits.r2[:, None]) / (self.dof - 2)
             slopes, at = fits.slopes(fits.whitened), (fits.rows[:, None], fits.columns)
             moments[0][at] = first * slopes
             moments[1][at] = second * slopes**2 + noise * (fits.inverse_roots**2).sum(axis=1)
-        return Weighed.of_list(
-            space, models, evidences, np.zeros(len(models)), np.hstack([*moments])
-        )
-
-    def _posterior_of_g(self, fits: Fits) -> tuple[Floats, Floats, Floats]:
-        """Each model's log evidence and its chances over a grid; and g / (1 + g) on that grid."""
-        g, logs = self._log_joint_with_g(1 - fits.r2, fits.columns.shape[1])
-        top = logs.max(axis=1, keepdims=True)
-        total = (weights := np.exp(logs - top)).sum(axis=1, keepdims=True)
-        return (top + np.log(total))[:, 0], weights / total, g / (1 + g)
+        return Weighed.of_list(space, models, evidences, np.hstack([*moments]))
 
     def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
         """Exact draws given each model."""
@@ -205,19 +171,17 @@ class IntegratedCoefficients(Coefficients):
             draws, k = fits.rows, fits.columns.shape[1]
             slopes, noise[draws] = self._draw(fits, rng)
             if (intercept := self.units.intercept) is not None:
-                level = noise[draws] * rng.normal(size=len(draws)) / self.n**0.5
+                level = noise[draws] * rng.normal(size=len(draws)) / self.model.n**0.5
                 parts.append((draws, np.full(len(draws), intercept), level))
             elif k == 0:  # An empty model needs a row too, for its residual sd.
                 parts.append((draws, 0 * draws, 0.0 * draws))
             parts.append((np.repeat(draws, k), fits.columns.ravel(), slopes.ravel()))
         table = self.units.long_table(*map(np.concatenate, zip(*parts)))
-        return table.assign(residual_sd=noise[table["draw"]] * self.units.per_unit[-1])
+        return table.assign(**{NOISE: noise[table["draw"]] * self.units.per_unit[-1]})
 
     def _draw(self, fits: Fits, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Slopes and the residual sd."""
-        _, chances, factors = self._posterior_of_g(fits)
-        s = factors[(chances / rng.exponential(size=chances.shape)).argmax(axis=1)]
-        sd = np.sqrt((1 - s * fits.r2 + ROUNDING) / rng.chisquare(self.dof, len(s)))
+        s, sd = self.model.draw_scales(fits.r2, fits.columns.shape[1], rng)
         noise = (np.sqrt(s) * sd)[:, None] * rng.normal(size=fits.columns.shape)
         return fits.slopes(s[:, None] * fits.whitened + noise), sd
 

@@ -19,7 +19,7 @@ MOST_G = 1e100
 
 
 class UpdateG(Kernel):
-    """Random-walk Metropolis on log g, under the Zellner–Siow prior."""
+    """Random-walk Metropolis on log g, where it has a prior."""
 
     def step(self, state: Any, rng: Variates) -> bool:
         prior, fit, beta, g = state.marginal, state.factor.fit, state.now.beta, state.continuous.g

@@ -7,12 +7,11 @@ from dmcmc_cli.arrays import Floats
 from dmcmc_cli.compiled import Record, Struct, inline, outline
 from dmcmc_cli.compiled.vector import clip, exp, log
 from dmcmc_cli.inference.state import Continuous
+from dmcmc_cli.models.regression.g_prior import ROUNDING
 from dmcmc_cli.models.regression.selection.factor import Fit
 
-_NODES, _NODES_BELOW = 64, 18
-# Every model is taken to leave this much more of the response unexplained. A Gram matrix cannot
-# measure less, so without it rounding would choose among the models that fit exactly.
-ROUNDING = 1e-12
+_NODES, _REACH, _WIDTH = 64, 4.0, 1.5  # of the quadrature: in sinh's argument, and in sds
+_MOST_LOG_G = 200.0
 
 
 @inline
@@ -96,14 +95,17 @@ class GPrior(Marginal):
         return self.log_bayes_factor(r2, k, s.g), s.factor, s.factor * s.factor
 
 
-class ZellnerSiow(GPrior):
-    """The g-prior with g ~ InverseGamma(1/2, n/2). A chain samples g, and reports the integral."""
+class MixedG(GPrior):
+    """With a prior on g, as `Mixing` gives it. A chain samples g, and reports the integral."""
 
-    n: float
+    constant: float
+    rise: float
+    fall: float
+    wall: float
 
     def log_prior(self, log_g: float, g: float) -> float:
         """A density in log g."""
-        return 0.5 * (log(self.n / (2.0 * math.pi)) - log_g - self.n / g)
+        return self.constant + self.rise * log_g - self.fall * log(1.0 + g) - self.wall / g
 
     def log_evidence(self, fit: Fit) -> float:
         return self.integrate(fit.explained, fit.count)[0]
@@ -113,28 +115,33 @@ class ZellnerSiow(GPrior):
 
     def mode(self, r2: float, k: int) -> tuple[float, float]:
         """Of the posterior of log g, by Newton's method; and the curvature there."""
-        left = left_by(r2)
-        log_g, curvature = log((self.n + (self.dof - k) * r2 / left) / (k + 1.0)), 1.0
+        left, growth = left_by(r2), 0.5 * (self.dof - k) - self.fall
+        log_g, curvature = (
+            log((2.0 + 2.0 * self.wall + (self.dof - k) * r2 / left) / (k + 1.0)),
+            1.0,
+        )
         for _ in range(5):
             g = exp(log_g)
-            a, b, pull = g / (1.0 + g), g * left / (1.0 + g * left), self.n / g
-            slope = 0.5 * (pull - 1.0 + (self.dof - k) * a - self.dof * b)
-            curvature = 0.5 * (pull - (self.dof - k) * a * (1.0 - a) + self.dof * b * (1.0 - b))
-            log_g += clip(slope / max(curvature, 0.1), 1.5)
+            a, b, pull = g / (1.0 + g), g * left / (1.0 + g * left), self.wall / g
+            slope = self.rise + pull + growth * a - 0.5 * self.dof * b
+            curvature = pull - growth * a * (1.0 - a) + 0.5 * self.dof * b * (1.0 - b)
+            log_g += clip(slope / max(curvature, 0.3), 1.5)
         return log_g, curvature
 
 
 @outline
-def _integral_over_g(prior: ZellnerSiow, r2: float, k: int) -> tuple[float, float, float]:
-    """By the trapezoid rule in log g, whose error falls exponentially for so smooth a bump."""
+def _integral_over_g(prior: MixedG, r2: float, k: int) -> tuple[float, float, float]:
+    """By the trapezoid rule, whose error falls exponentially for so smooth a bump. Its nodes in
+    log g spread out as sinh does, to reach the ends of tails that are only exponential."""
     mode, curvature = prior.mode(r2, k)
-    spacing = 0.5 / math.sqrt(max(curvature, 1.0))
+    width, step = _WIDTH / math.sqrt(max(curvature, 1.0)), 2.0 * _REACH / _NODES
     peak = prior.log_bayes_factor(r2, k, exp(mode)) + prior.log_prior(mode, exp(mode))
     mass = first = second = 0.0
     for node in range(_NODES):
-        log_g = mode + spacing * (node - _NODES_BELOW)
+        up = exp(step * node - _REACH)
+        log_g = clip(mode + 0.5 * width * (up - 1.0 / up), _MOST_LOG_G)
         g = exp(log_g)
-        weight = exp(prior.log_bayes_factor(r2, k, g) + prior.log_prior(log_g, g) - peak)
-        factor = g / (1.0 + g)
+        density = prior.log_bayes_factor(r2, k, g) + prior.log_prior(log_g, g) - peak
+        weight, factor = exp(max(density, -700.0)) * (up + 1.0 / up), g / (1.0 + g)
         mass, first, second = mass + weight, first + weight * factor, second + weight * factor**2
-    return peak + log(mass * spacing), first / mass, second / mass
+    return peak + log(0.5 * width * step * mass), first / mass, second / mass

@@ -6,6 +6,7 @@ Its features are the predictors' bits, then each column's coefficient, then that
 import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.models.box import whole_numbers
 from dmcmc_cli.models.regression.design import read_design
-from dmcmc_cli.models.regression.selection import tables
+from dmcmc_cli.models.regression.selection import averaged, tables
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
 from dmcmc_cli.models.regression.selection.search import search_models
 from dmcmc_cli.models.regression.selection.space import Space
@@ -32,10 +33,10 @@ MOST_STARTING = 5  # predictors. From many, a chain can stay long among saturate
 
 
 class Selection(Model):
-    def __init__(self, settings: Any, neighborhood: NeighborhoodSettings) -> None:
-        design = read_design(settings, selecting=True)
+    def __init__(self, settings: Any, neighborhood: NeighborhoodSettings, rows: Any = None) -> None:
+        design = read_design(settings, selecting=True, rows=rows)
         self.space = space = Space(design, settings.prior, trades=neighborhood.kind == "flip_swap")
-        self.coefficients = _coefficients(space, settings.prior)
+        self.coefficients = _coefficients(space, settings)
         self.variables, self.notes = space.names, design.notes
         self.most_enumerable = self.coefficients.most_enumerable
         self.cost_of_a_state = self.coefficients.cost_of_a_model
@@ -47,11 +48,8 @@ class Selection(Model):
             features=self.coefficients.features,
             sample_size=SAMPLED_MODELS,
         )
-        expected = space.prior.inclusion.sum()
-        prior = (
-            f"{space.n_predictors:,} predictors to select from, {expected:.3g} expected a priori"
-        )
-        self.description = [*design.describe(), prior]
+        priors = space.prior.description, self.coefficients.description
+        self.description = [*design.description, *priors]
 
     def _is_possible(self, x: Array) -> bool:
         return self.space.prior.log_probability(x) > -math.inf and self.coefficients.is_possible(x)
@@ -106,12 +104,16 @@ class Selection(Model):
     def report(self, estimates: Estimates) -> Report:
         space, coefficients = self.space, self.coefficients
 
+        @cache
         def draws() -> Any:
             rng = np.random.default_rng(0)
             return coefficients.draws(tables.resampled(estimates, rng), rng)
 
         made = {
             "inclusion": tables.inclusion(space, coefficients.units, estimates),
+            "coefficients": lambda: averaged.coefficients(
+                space, coefficients.units, estimates, draws()
+            ),
             "models": lambda: tables.models(space, estimates),
             "credible_sets": lambda: tables.credible_sets(space, coefficients.gram, estimates),
             "coefficient_draws": draws,
@@ -134,12 +136,12 @@ class Selection(Model):
         return self.coefficients.solve(rng).as_answer(self.space, n_draws, rng)
 
 
-def _coefficients(space: Space, prior: Any) -> Coefficients:
+def _coefficients(space: Space, settings: Any) -> Coefficients:
     """Each is imported only if it is needed, since one of them waits for scipy."""
-    if isinstance(prior, GPriorSettings):
+    if isinstance(settings.prior, GPriorSettings):
         from dmcmc_cli.models.regression.selection.integrated import IntegratedCoefficients
 
-        return IntegratedCoefficients(space, prior)
+        return IntegratedCoefficients(space, settings.prior)
     from dmcmc_cli.models.regression.selection.sampled import SampledCoefficients
 
-    return SampledCoefficients(space, prior)
+    return SampledCoefficients(space, settings)

@@ -20,6 +20,7 @@ class ModelPrior(NamedTuple):
     log_odds: Floats
     inclusion: Floats  # each predictor's prior probability
     log_n_models: float
+    description: str
 
     def log_probability(self, x: Array) -> Any:
         """Of a model, or of each row of them."""
@@ -36,9 +37,12 @@ def model_prior(settings: ModelPriorSettings, names: list[str], n: float) -> Mod
         rule = InclusionRule(beta=[1, p if p >= n / 2 else 1])
     if isinstance(rule, InclusionRule) and rule.beta:
         a, b = rule.beta
+        said = f"each is in with one probability, which is Beta({a:g}, {b:g})"
         by_size, log_odds = _log_products((a + sizes[:-1]) / (b + p - sizes[1:])), np.zeros(p)
     else:
         chances = _chances(rule, names)
+        said = f"each is in with probability {chances[0]:.3g}"
+        said = said if np.ptp(chances) == 0 else "each is in with its own probability"
         by_size, log_odds = np.zeros(most + 1), np.log(chances) - np.log1p(-chances)
     if np.ptp(log_odds) == 0:
         log_masses = log_counts + by_size + sizes * log_odds[0]
@@ -49,7 +53,9 @@ def model_prior(settings: ModelPriorSettings, names: list[str], n: float) -> Mod
     else:
         log_total, inclusion = _truncated(log_odds, most)
     by_size = np.append(by_size - log_total, np.full(p + 1 - most, -np.inf))
-    return ModelPrior(by_size, log_odds, inclusion, float(np.logaddexp.reduce(log_counts)))
+    said += f", and at most {most:,} at once" * (most < p)
+    said = f"prior on the {p:,} predictors to select from: {said}; {inclusion.sum():.3g} expected"
+    return ModelPrior(by_size, log_odds, inclusion, float(np.logaddexp.reduce(log_counts)), said)
 
 
 def _log_products(ratios: Floats) -> Floats:

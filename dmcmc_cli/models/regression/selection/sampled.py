@@ -16,10 +16,11 @@ from dmcmc_cli.inference.state import Continuous
 from dmcmc_cli.inference.variational.importance import importance_sample
 from dmcmc_cli.inference.variational.natural import fit_natural, laplace
 from dmcmc_cli.inference.variational.sample import Sample
+from dmcmc_cli.models.regression.likelihood import Likelihood
 from dmcmc_cli.models.regression.posterior import (
     RegressionPosterior,
     coefficient_priors,
-    likelihood_of,
+    prior_in_words,
 )
 from dmcmc_cli.models.regression.selection.births import Births
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
@@ -46,7 +47,7 @@ from dmcmc_cli.models.regression.selection.surrogate import (
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
 from dmcmc_cli.models.regression.selection.weighed import Weighed
 from dmcmc_cli.models.regression.selection.workspace import Workspace
-from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NormalPriors
+from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, GlmSettings
 
 MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
 TESTS_A_SLICE = {False: 32, True: 12}  # by whether the surrogate is poor
@@ -60,11 +61,15 @@ class SampledCoefficients(Coefficients):
     features = "values"
     most_enumerable = 2**13
 
-    def __init__(self, space: Space, prior: NormalPriors) -> None:
+    def __init__(self, space: Space, settings: GlmSettings) -> None:
         self.space, design = space, space.design
-        self.whole = RegressionPosterior(likelihood_of(design), *coefficient_priors(design, prior))
+        priors, self.description = (
+            coefficient_priors(design, settings.prior),
+            prior_in_words(design, settings),
+        )
+        self.whole = RegressionPosterior(Likelihood.of(design), *priors)
         self.units, self.cost_of_a_model = design.units(), 1e7 + 1e4 * space.n_rows
-        self.gram = RowGram(design.matrix, np.zeros(0), *np.zeros((2, space.n_columns)))
+        self.gram = RowGram(design.matrix, space.weights, *np.zeros((2, space.n_columns)))
 
     @cached_property
     def births(self) -> Births:
@@ -80,7 +85,8 @@ class SampledCoefficients(Coefficients):
         slopes, curvatures = surrogate.slopes, np.maximum(surrogate.curvatures, 1e-300)
         gram = surrogate.gram(self.whole)
         total = slopes**2 @ (1 / curvatures) + self.whole.precision @ self.whole.prior_mean**2
-        return LeastSquares(self.space, gram, total + 1e-300, self.space.n_rows, (1.0, 0.6, 0.35))
+        n = float(self.space.design.response.counts.sum())
+        return LeastSquares(self.space, gram, total + 1e-300, n, (1.0, 0.6, 0.35), n)
 
     def least_log_evidence(self, x: Array) -> float:
         """The ELBO of the Laplace fit."""
@@ -161,17 +167,19 @@ class SampledCoefficients(Coefficients):
 
     def solve(self, rng: np.random.Generator) -> Weighed:
         space, models = self.space, self.space.models()
-        evidences, errors, is_unsound = np.zeros((3, len(models)))
+        evidences, errors, sizes, is_unsound = np.zeros((4, len(models)))
         moments = np.zeros((len(models), 2, space.n_columns))
         each = max(4, min(COEFFICIENT_DRAWS, MOST_KEPT // moments.size))
         coefficients = np.zeros((len(models), each, space.n_columns), np.float32)
         for i, x in enumerate(models):
             sample, columns = self._sample_of(x, rng), np.sort(space.columns_in(x))
-            evidences[i], errors[i] = sample.log_evidence, sample.mcse
+            evidences[i], errors[i], sizes[i] = sample.log_evidence, sample.mcse, sample.ess
             is_unsound[i] = not sample.is_sound
             moments[i][:, columns] = [sample.weights @ sample.points**power for power in (1, 2)]
             coefficients[i, :, : len(columns)] = sample.resampled(each, rng)
-        found = Weighed.of_list(space, models, evidences, errors, moments.reshape(len(models), -1))
+        found = Weighed.of_list(
+            space, models, evidences, moments.reshape(len(models), -1), errors, sizes
+        )
 
         # A model has as many snapshots as it is likely to be asked for, each with coefficients.
         chances = np.exp(evidences + space.prior.log_probability(models) - found.log_evidence)
@@ -180,9 +188,17 @@ class SampledCoefficients(Coefficients):
         snapshots = np.hstack(
             [space.packed(models)[rows], coefficients[rows, draws].view(np.uint8)]
         )
+        weights = chances[rows] / counts[rows]
+
+        def mcse_of_event(happens: Array) -> float:
+            by_model = np.bincount(rows, happens, len(models)) > 0
+            return float(np.linalg.norm(chances * errors * (by_model - weights @ happens)))
+
         return replace(
             found,
-            estimates=Estimates(found.estimates.features, snapshots, chances[rows] / counts[rows]),
+            estimates=Estimates(
+                found.estimates.features, snapshots, weights, mcse_of_event=mcse_of_event
+            ),
             log_targets=np.log(chances[rows]) + found.log_evidence,
             is_sound=chances @ is_unsound < MOST_UNSOUND,
         )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dmcmc_cli.arrays import Array, Ints
+from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import WrongCommand
 from dmcmc_cli.models.regression.design import Design
 from dmcmc_cli.models.regression.selection.prior import model_prior
@@ -25,13 +25,21 @@ class Space:
         self.firsts = np.cumsum(widths)[free] - self.widths
         self.always_columns = np.flatnonzero(np.repeat(design.always, widths))
         self.n_predictors, (self.n_columns, self.n_rows) = len(self.widths), design.matrix.shape
-        self.prior = model_prior(prior, self.names, design.response.counts.sum())
+        counts = design.response.counts
+        self.weights = counts if (counts != 1).any() else np.zeros(0)  # as a `RowGram` takes them
+        self.prior = model_prior(prior, self.names, counts.sum())
         self.blank_snapshot = np.zeros(-(-self.n_predictors // 64) * 8, np.uint8)
 
     def columns_in(self, x: Array) -> Ints:
         chosen = np.flatnonzero(x)
         spans = (range(f, f + w) for f, w in zip(self.firsts[chosen], self.widths[chosen]))
         return np.array([*self.always_columns, *(column for span in spans for column in span)], int)
+
+    def by_column(self, values: Floats, if_always: float) -> Floats:
+        """From a value for each predictor."""
+        by_term = np.full(len(self.design.always), if_always)
+        by_term[~self.design.always] = values
+        return np.repeat(by_term, self.design.encoder.widths)
 
     def bits(self, snapshots: Array) -> Array:
         """A snapshot begins with its model's bits, packed."""

@@ -13,28 +13,25 @@ from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS
 from dmcmc_cli.models.regression.units import Units
 
 MOST_MODELS = 1000
-COVERAGE, LEAST_CORRELATION = 0.95, 0.5
+COVERAGE, LEAST_CORRELATION, COPY = 0.95, 0.5, 1 - 1e-9
+LEAST_CHANCE = 2e-4  # of a predictor that may be in a set, but as a copy of another
+MOST_DOUBLED = 0.5  # the probability that two of a set are in at once
 _SET_COLUMNS: dict[str, Any] = {"set": int, "variable": "str"}
-_SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr"], float)
+_SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr", "mcse"], float)
 
 
 def inclusion(space: Space, units: Units, estimates: Estimates) -> pd.DataFrame:
     """A row for each column. The indicators of one predictor share its probability."""
     design, p, features = space.design, space.n_predictors, estimates.features
 
-    def by_column(values: Floats, if_always: float) -> Floats:
-        by_term = np.full(len(design.always), if_always)
-        by_term[~design.always] = values
-        return np.repeat(by_term, design.encoder.widths)
-
     mean, square = np.split(features.mean[p:], 2)
     per_unit = units.per_unit[: len(mean)]
     table = pd.DataFrame(
         {
             "variable": design.encoder.variables,
-            "probability": by_column(np.minimum(features.mean[:p], 1.0), 1.0),
-            "mcse": by_column(features.mcse[:p], 0.0),
-            "prior": by_column(space.prior.inclusion, 1.0),
+            "probability": space.by_column(np.minimum(features.mean[:p], 1.0), 1.0),
+            "mcse": space.by_column(features.mcse[:p], 0.0),
+            "prior": space.by_column(space.prior.inclusion, 1.0),
             "coef_mean": mean * per_unit,
             "coef_sd": np.sqrt(np.maximum(square - mean**2, 0.0)) * per_unit,
         }
@@ -42,25 +39,26 @@ def inclusion(space: Space, units: Units, estimates: Estimates) -> pd.DataFrame:
     return table.iloc[int(design.has_intercept_term) :].reset_index(drop=True)
 
 
-def distinct_models(space: Space, snapshots: Array, weights: Floats) -> tuple[Array, Floats]:
-    """Packed models and their total weights, the heaviest first."""
+def distinct_models(space: Space, snapshots: Array, weights: Floats) -> tuple[Array, Floats, Ints]:
+    """Packed models and their total weights, the heaviest first; and each snapshot's rank."""
     packed = np.ascontiguousarray(snapshots[:, : len(space.blank_snapshot)])
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
     totals = np.bincount(codes, weights)
     order = np.argsort(-totals, kind="stable")
-    return packed[firsts[order]], totals[order]
+    return packed[firsts[order]], totals[order], np.argsort(order)[codes]
 
 
 def models(space: Space, estimates: Estimates) -> pd.DataFrame:
     sample = estimates.leaders or (estimates.snapshots, estimates.weights)
-    packed, probabilities = distinct_models(space, *sample)
+    packed, probabilities, ranks = distinct_models(space, *sample)
     bits, names = space.bits(packed[:MOST_MODELS]), np.array(space.names, object)
     return pd.DataFrame(
         {
             "predictors": pd.array([", ".join(names[row > 0]) for row in bits], dtype="str"),
             "size": bits.sum(axis=1, dtype=int),
             "probability": probabilities[:MOST_MODELS],
+            "mcse": [estimates.mcse_of_event(ranks == rank) for rank in range(len(bits))],
         }
     )
 
@@ -68,23 +66,38 @@ def models(space: Space, estimates: Estimates) -> pd.DataFrame:
 def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.DataFrame:
     """Disjoint sets of correlated predictors, of which at least one is in with 95% probability.
 
-    A predictor that is itself 95% likely is a set of one.
+    A set stands for one effect, so most often no second member is in. A predictor that is itself
+    95% likely is a set of one.
     """
     chances = estimates.features.mean[: space.n_predictors]
-    pool = np.argsort(-chances, kind="stable")[: min(2000, int((chances > 1e-3).sum()))]
+    pool = np.argsort(-chances, kind="stable")[: min(2000, int((chances > LEAST_CHANCE).sum()))]
     is_in = (estimates.snapshots[:, pool >> 3] & (128 >> (pool & 7)).astype(np.uint8)).T > 0
     finder = _SetFinder(is_in, estimates.weights, _correlations(space, gram, pool))
     rows, count = [], 0
-    for seed in range(int((chances[pool] > 0.01).sum())):
+    nearby = (finder.correlations >= LEAST_CORRELATION) @ chances[pool]
+    copied = (finder.correlations > COPY) @ chances[pool]
+    for seed in np.flatnonzero((nearby > COVERAGE - 0.1) & (copied > 0.01)).tolist():
         chance = chances[pool[seed]]
         members, coverage = ([seed], chance) if chance >= COVERAGE else finder.grow(seed)
         if coverage >= COVERAGE and finder.free[seed]:
             finder.free[members], count = False, count + 1
             purity = finder.correlations[np.ix_(members, members)].min()
-            found = sorted(pool[members], key=lambda i: -chances[i])
-            rows += [(count, space.names[i], chances[i], coverage, purity) for i in found]
+            is_lone = chance >= COVERAGE
+            found = pool[members] if is_lone else _with_copies(space, gram, pool[members])
+            found = found[np.argsort(-chances[found], kind="stable")]
+            mcse = estimates.mcse_of_event(is_in[members].any(axis=0))
+            mcse = estimates.features.mcse[pool[seed]] if is_lone else mcse
+            rows += [(count, space.names[i], chances[i], coverage, purity, mcse) for i in found]
     table = pd.DataFrame(rows, columns=list(_SET_COLUMNS))
     return table.astype(_SET_COLUMNS)
+
+
+def _with_copies(space: Space, gram: GramSource, members: Ints) -> Ints:
+    """Among hundreds of copies, a run may never have visited some. They are as likely as any."""
+    columns, diagonal = space.firsts[members[space.widths[members] == 1]], gram.diagonal
+    squares = gram.block(columns)[space.firsts] ** 2 / diagonal[columns]
+    is_copy = (squares > COPY**2 * diagonal[space.firsts, None]).any(axis=1) & (space.widths == 1)
+    return np.union1d(members, np.flatnonzero(is_copy))
 
 
 def _correlations(space: Space, gram: GramSource, pool: Ints) -> Floats:
@@ -105,12 +118,15 @@ class _SetFinder:
     def grow(self, seed: int) -> tuple[list[int], float]:
         """Add whichever predictor covers most of what is left, with its exact copies."""
         members: list[int] = []
+        n_in = np.zeros(len(self.weights), int)  # in each snapshot, with copies counted once
         allowed, uncovered, pick = self.free.copy(), self.weights.copy(), seed
         while allowed[pick]:
-            copies = np.flatnonzero(allowed & (self.correlations[pick] > 1 - 1e-9))
-            members += copies.tolist()
-            uncovered[self.is_in[copies].any(axis=0)] = 0.0
-            allowed &= self.correlations[pick] >= LEAST_CORRELATION
+            copies = np.flatnonzero(allowed & (self.correlations[pick] > COPY))
+            with_pick = n_in + self.is_in[copies].any(axis=0)
+            if self.weights @ (with_pick > 1) < MOST_DOUBLED:
+                members, n_in = members + copies.tolist(), with_pick
+                uncovered[n_in > 0] = 0.0
+                allowed &= self.correlations[pick] >= LEAST_CORRELATION
             allowed[copies] = False
             coverage = 1.0 - uncovered.sum()
             if coverage >= COVERAGE or coverage + self.shares[allowed].sum() < COVERAGE:

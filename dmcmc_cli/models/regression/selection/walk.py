@@ -16,7 +16,8 @@ from dmcmc_cli.compiled import Record, Struct, outline
 from dmcmc_cli.compiled.vector import copy, fill, log, signed, unsigned
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.walk import BitWalk
-from dmcmc_cli.models.regression.selection.factor import SINGULAR, Factor
+from dmcmc_cli.models.regression.g_prior import SINGULAR
+from dmcmc_cli.models.regression.selection.factor import Factor
 from dmcmc_cli.models.regression.selection.gram import Entries
 
 NO_SLOT = -1

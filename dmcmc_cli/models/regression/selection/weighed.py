@@ -1,5 +1,6 @@
 """The result of weighing every model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,21 +28,39 @@ class Weighed:
 
     @classmethod
     def of_list(
-        cls, space: Space, models: Array, evidences: Floats, errors: Floats, moments: Floats
+        cls,
+        space: Space,
+        models: Array,
+        evidences: Floats,
+        moments: Floats,
+        errors: Floats | float = 0.0,
+        sample_sizes: Floats | float = np.inf,
     ) -> Self:
-        """From each model's log evidence and its error, and its coefficients' means and squares."""
+        """From each model's log evidence, and its coefficients' means and squares. Where those
+        were sampled, the evidence has `errors`, and the means have effective `sample_sizes`."""
         logs = evidences + space.prior.log_probability(models)
         log_evidence = float(np.logaddexp.reduce(logs))
         weights = np.exp(logs - log_evidence)
         readings = np.column_stack([logs, models.sum(axis=1)])
         mean, variance = weighted_moments(readings, weights)
         features = np.append(weights @ models, weights @ moments)
-        noisy = np.flatnonzero(errors)
+        noisy = np.flatnonzero(weights * errors)
 
         def mcse(values: Array, mean: Floats) -> Floats:
             return np.sqrt((weights * errors)[noisy] ** 2 @ (values[noisy] - mean) ** 2)
 
-        averages = Averages(features[None], lambda: mcse(models, features[: space.n_predictors]))
+        def mcse_of(linear: Callable[[Floats], Floats]) -> Floats:
+            """Within a model, the coefficients' errors are taken as independent."""
+            rows = np.hstack([models[noisy], moments[noisy]]) - features
+            first, second = np.split(moments, 2, axis=1)
+            within = np.sqrt((weights**2 / sample_sizes) @ (second - first**2).clip(0))
+            own = np.eye(len(within), len(features), space.n_predictors) * within[:, None]
+            return np.linalg.norm(
+                linear(np.vstack([(weights * errors)[noisy, None] * rows, own])), axis=0
+            )
+
+        p = space.n_predictors
+        averages = Averages(features[None], lambda: mcse(models, features[:p]), mcse_of)
         kept = weights > 0
         return cls(
             log_evidence=log_evidence,

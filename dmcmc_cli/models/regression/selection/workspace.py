@@ -14,7 +14,8 @@ from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.state import Continuous, Position
 from dmcmc_cli.inference.walk import Ability
 from dmcmc_cli.limits import require_memory
-from dmcmc_cli.models.regression.selection.factor import SINGULAR, Factor
+from dmcmc_cli.models.regression.g_prior import SINGULAR
+from dmcmc_cli.models.regression.selection.factor import Factor
 from dmcmc_cli.models.regression.selection.gram import GramSource
 from dmcmc_cli.models.regression.selection.kernels import Leaps
 from dmcmc_cli.models.regression.selection.search.rivals import FindRivals

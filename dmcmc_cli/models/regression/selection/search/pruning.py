@@ -36,7 +36,9 @@ class LeastSquares:
         total: float,
         g: float,
         strictnesses: Sequence[float],
+        n: float,
     ) -> None:
+        self.n = n  # observations
         self.space, self.source, self.g, self.strictnesses = space, source, g, strictnesses
         self.scales = source.diagonal**-0.5
         self.products = source.products * self.scales / math.sqrt(total)
@@ -68,11 +70,7 @@ class LeastSquares:
     def scores(self, order: Ints, unexplained: Floats) -> tuple[Floats, Floats]:
         """The fit and the penalty in the log posterior, for each leading part of `order`."""
         by_size, sizes = self.space.prior.by_size, np.arange(len(order) + 1) - len(self.always)
-        fit = (
-            -0.5
-            * self.space.n_rows
-            * np.log(unexplained + unexplained[len(self.always)] / self.g + 1e-300)
-        )
+        fit = -0.5 * self.n * np.log(unexplained + unexplained[len(self.always)] / self.g + 1e-300)
         prior = by_size[sizes.clip(0, len(by_size) - 2)] + np.append(
             0, np.cumsum(self.log_odds[order])
         )

@@ -110,7 +110,7 @@ class Teams:
             whitened[:, i] -= np.einsum("tj,tj->t", self.roots[:, i, :i], whitened[:, :i])
             whitened[:, i] /= self.roots[:, i, i]
         shares = np.minimum([np.cumsum(whitened**2, axis=1) / left, alone / left], 1 - 1e-9)
-        fits, fits_alone = -0.5 * problem.space.n_rows * np.log1p(-shares)
+        fits, fits_alone = -0.5 * problem.n * np.log1p(-shares)
         by_size, size = problem.space.prior.by_size, len(columns) - len(problem.always)
         growth = by_size[np.minimum(size + np.arange(2 + MOST_MATES), len(by_size) - 2)]
         costs = np.cumsum(problem.log_odds[self.teams] - 0.5 * math.log1p(problem.g), axis=1)
