@@ -1,11 +1,15 @@
 """Clocks that leave out compilation, so that timings compare algorithms."""
 
-import sys
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
+from traceback import walk_stack
 from typing import Any
 
+STOPS = (signal.SIGINT, signal.SIGTERM)
+_FRAGILE = ("llvmlite.binding", "numba.core.codegen")
 _compile_seconds, _depth = 0.0, 0
 
 
@@ -16,7 +20,7 @@ def compiling() -> Iterator[None]:
     before, start = _compile_seconds, perf_counter()
     _depth += 1
     try:
-        with _heeding_interrupts():
+        with _interrupted_safely():
             yield
     finally:
         _depth -= 1
@@ -24,16 +28,27 @@ def compiling() -> Iterator[None]:
 
 
 @contextmanager
-def _heeding_interrupts() -> Iterator[None]:
-    """Ctrl-C cannot be raised through LLVM's callbacks. It is lost, or becomes another error."""
-    usual, lost = sys.unraisablehook, list[Any]()
-    sys.unraisablehook = lambda e: (lost.append if e.exc_type is KeyboardInterrupt else usual)(e)
+def _interrupted_safely() -> Iterator[None]:
+    """An exception inside LLVM's bindings is lost, or leaves them to crash later. So a signal that
+    arrives there is sent again in a moment."""
+
+    def handle(number: int, frame: Any) -> None:
+        modules = (str(caller.f_globals.get("__name__")) for caller, _ in walk_stack(frame))
+        if any(module.startswith(_FRAGILE) for module in modules):
+            threading.Timer(0.02, signal.raise_signal, [number]).start()
+        else:
+            usual[number](number, frame)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in STOPS if is_main}
+    usual: dict[int, Any] = {n: handler for n, handler in handlers.items() if callable(handler)}
+    for number in usual:
+        signal.signal(number, handle)
     try:
         yield
     finally:
-        sys.unraisablehook = usual
-        if lost:
-            raise KeyboardInterrupt from None
+        for number, handler in usual.items():
+            signal.signal(number, handler)
 
 
 class Stopwatch:

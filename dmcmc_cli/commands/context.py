@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dmcmc_cli.files.result import Result
-from dmcmc_cli.timing import is_compiling
+from dmcmc_cli.timing import STOPS, is_compiling
 
 
 class Status(NamedTuple):
@@ -63,7 +63,7 @@ class Context:
                 raise KeyboardInterrupt
 
         in_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+        numbers = STOPS if in_main else ()
         usual = {number: signal.signal(number, request_stop) for number in numbers}
         try:
             yield

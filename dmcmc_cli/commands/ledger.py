@@ -93,13 +93,19 @@ class Ledger:
 
     def _place(self, folder: Folder, key: str, source: Source) -> str:
         """Record an input, and return its path from the folder."""
+        home = (self.context.home or folder.path).absolute()
         if source.path:
-            self.run["inputs"][key] = source.digest
-            return path_from(self.context.home or folder.path, source.path)
+            path, self.run["inputs"][key] = source.path, source.digest
+        else:  # The runs inside this one share its copy.
+            source.kept = source.kept or (home / f"input.{key}", self._keep(folder, key, source))
+            path, self.run["inputs"][key] = source.kept
+        return path_from(home, path)
+
+    def _keep(self, folder: Folder, key: str, source: Source) -> str:
+        """Copy an input that could not be read again, and return the copy's digest."""
         name, (content, columns) = f"input.{key}", kept_copy(source)
         with writing.replacing(folder.path / name) as stream:
             stream.write(content)
-        self.run["inputs"][key] = Source(name, content=content).digest
         what = f"every row of {listing(columns)} from" if columns else "a copy of"
         self.note(
             [
@@ -107,7 +113,7 @@ class Ledger:
                 "is private, delete it before you share the folder."
             ]
         )
-        return name
+        return Source(name, content=content).digest
 
     def _interim(self) -> dict[str, Any]:
         """While a run is extended, its earlier tables stay readable."""

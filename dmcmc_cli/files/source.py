@@ -36,6 +36,7 @@ class Source:
         self.name, self.path, self.content, self.frame = name, path, content, frame
         self.encoding: str | None = None  # where the config names it
         self.uses: dict[Any, set[str]] = {}  # if it has no path: the columns read, by layout
+        self.kept: tuple[Path, str] | None = None  # and then where a run kept it, with its digest
 
     @classmethod
     def at(cls, path: Path) -> Source:
@@ -59,7 +60,7 @@ class Source:
 
     def __reduce__(self) -> tuple[Any, ...]:
         content = None if self.frame is not None else self.read()
-        return Source, (self.name, self.path, content, self.frame)
+        return Source, (self.name, self.path, content, self.frame), {"kept": self.kept}
 
     def open(self) -> IO[bytes]:
         if self.frame is not None:

@@ -42,8 +42,8 @@ def test_only_the_columns_used_are_kept_and_the_run_says_so(how, sweep):
         dm.sample(settings, "out")
     first = dm.load("out")
     assert "input.target.data holds every row of x0, x1, y from" in first.notes[0]
-    for copy in Path("out").rglob("input.*"):
-        assert set(pd.read_parquet(copy).dropna(axis=1)) <= {"x0", "x1", "y"}
+    (copy,) = Path("out").rglob("input.*")
+    assert set(pd.read_parquet(copy).dropna(axis=1)) == {"x0", "x1", "y"}
     assert_frame_equal(dm.sample("out/config.yaml").inclusion, first.inclusion)
     assert dm.resume("out", ["run.steps=400"]).notes == first.notes
 

@@ -1,8 +1,8 @@
 """The machine's limits hold, and its faults heal."""
 
-import ctypes
 import os
 import resource
+import signal
 import subprocess
 import sys
 import threading
@@ -20,6 +20,7 @@ from helpers import (
     spawn,
     write,
 )
+from numba.core.codegen import JITCodeLibrary
 
 import dmcmc_cli as dm
 from dmcmc_cli import limits
@@ -48,19 +49,21 @@ def test_a_damaged_cache_is_compiled_again(damage, monkeypatch, caplog):
     assert caplog.text.count("Compiling") == 2
 
 
-def test_ctrl_c_that_llvm_swallows_still_ends_the_run(monkeypatch):
-    @ctypes.CFUNCTYPE(None)
-    def callback():
-        raise KeyboardInterrupt
+def test_ctrl_c_waits_for_llvm_and_then_ends_the_run(monkeypatch):
+    finalize, survived = JITCodeLibrary._finalize_specific, []
 
-    def compile_it(*args):
-        callback()
-        raise RuntimeError("no compiled object yet")
+    def interrupted(library):
+        if not survived:
+            signal.raise_signal(signal.SIGINT)
+            survived.append(True)
+        finalize(library)
 
-    monkeypatch.setattr(entry_points, "_compile", compile_it)
+    monkeypatch.setenv("DMCMC_CACHE_DIR", "cache")
+    monkeypatch.setattr(JITCodeLibrary, "_finalize_specific", interrupted)
     monkeypatch.setattr("dmcmc_cli.inference.chain.advance._compiled", {})
-    outcome = dmcmc("sample", write("c.yaml", config(SMALL_GAUSSIAN, "naive")), "--out", "out")
-    assert outcome.exit_code == 130 and dm.load("out").status == "interrupted"
+    path = write("c.yaml", config(SMALL_GAUSSIAN, "naive", seconds=30))
+    assert dmcmc("sample", path, "--out", "out").exit_code == 130
+    assert survived and dm.load("out").status == "interrupted"
 
 
 @pytest.mark.parametrize(

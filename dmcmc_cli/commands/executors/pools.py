@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 from dmcmc_cli.errors import InputError, RunError, missing_extra
 from dmcmc_cli.limits import THREAD_VARIABLES, collect_garbage_seldom
+from dmcmc_cli.timing import STOPS
 
 CONNECT_SECONDS = 10
-_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Pool(NamedTuple):
@@ -111,7 +111,7 @@ def _stops_held() -> Iterator[None]:
     from multiprocessing import resource_tracker
 
     resource_tracker.ensure_running()  # Starting it would let the signals through again.
-    usual = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
     try:
         yield
     finally:
@@ -120,7 +120,7 @@ def _stops_held() -> Iterator[None]:
 
 def _serve(parent: int, prints_to_stderr: bool) -> None:
     """Ctrl-C reaches every process of a job, but it is for the parent to act on."""
-    for number in _STOPS:
+    for number in STOPS:
         signal.signal(number, signal.SIG_IGN)
     collect_garbage_seldom()
     if prints_to_stderr:
