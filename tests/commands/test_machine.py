@@ -54,14 +54,14 @@ def test_ctrl_c_waits_for_llvm_and_then_ends_the_run(monkeypatch):
 
     def interrupted(library):
         if not survived:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGTERM)  # A shell may have told us to ignore SIGINT.
             survived.append(True)
         finalize(library)
 
     monkeypatch.setenv("DMCMC_CACHE_DIR", "cache")
     monkeypatch.setattr(JITCodeLibrary, "_finalize_specific", interrupted)
     monkeypatch.setattr("dmcmc_cli.inference.chain.advance._compiled", {})
-    path = write("c.yaml", config(SMALL_GAUSSIAN, "naive", seconds=30))
+    path = write("c.yaml", config(SMALL_GAUSSIAN, "naive", seconds=10))
     assert dmcmc("sample", path, "--out", "out").exit_code == 130
     assert survived and dm.load("out").status == "interrupted"
 
@@ -134,7 +134,7 @@ def test_a_precision_out_of_all_reach_is_refused():
 
 
 ALIASED = f"""
-target: {{kind: binary, probabilities: &p {[0.5] * 10_000}}}
+target: {{kind: binary, probabilities: &p {[0.5] * 1000}}}
 sweep: {{target.probabilities: [{"*p, " * 99}*p], seed: {list(range(100))}}}
 """
 

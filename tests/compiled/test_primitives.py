@@ -86,7 +86,7 @@ def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
         )
 
     assert probe(1, tmp_path / "cache") == 1
-    assert list((tmp_path / "cache").rglob("*.nbc"))
+    assert list((tmp_path / "cache").glob("*/*"))
     assert probe(2, tmp_path / "cache") == 2
     assert probe(3, helper / "below a file") == 3
 

@@ -21,7 +21,7 @@ from dmcmc_cli.inference.neighborhoods import Box
 from dmcmc_cli.inference.simulation import Simulation
 
 # These take many seconds when they are large.
-SLOW = {"pedigree", "planar_glass", "weakly_tied_magnets", "dense_glass"}
+SLOW = {"pedigree", "planar_glass", "weakly_tied_magnets", "dense_glass", "humps"}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

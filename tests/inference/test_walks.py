@@ -10,6 +10,7 @@ from dmcmc_cli.compiled.saving import as_plain
 from dmcmc_cli.inference import warmup
 from dmcmc_cli.inference.ensemble import Ensemble, sampled_walk
 from dmcmc_cli.inference.walk import EVERY_MOVE
+from dmcmc_cli.models.regression.selection.surrogate import matched
 
 RESTORE, LOG_TARGET, N_MOVES, LOG_RATIO, LOG_RATIOS, APPLY, CHANGED = range(7)
 
@@ -35,10 +36,11 @@ def _ask(walk, question, move, ratios, listed):
 
 def surrogate_oracle(job, walk):
     """The Gaussian integral, from the rows."""
-    coefficients, tuning = job.model.coefficients, job.first_tuning
+    coefficients = job.model.coefficients
+    rows = matched(coefficients.whole.likelihood, job.first_tuning)
     columns = job.model.space.columns_in(walk.x)
     x, sd = coefficients.whole.likelihood.matrix[columns], coefficients.whole.prior_sd[columns]
-    precision, products = x * tuning["curvatures"] @ x.T + np.diag(sd**-2), x @ tuning["slopes"]
+    precision, products = x * rows.curvatures @ x.T + np.diag(sd**-2), x @ rows.slopes
     integral = products @ np.linalg.solve(precision, products) - np.linalg.slogdet(precision)[1]
     return integral / 2 - np.log(sd).sum() + job.model.space.prior.log_probability(walk.x)
 
@@ -102,15 +104,16 @@ def test_a_walk_keeps_its_contract(name, neighborhood, form):
 def test_the_exact_state_weighs_its_coefficients_by_the_likelihood_over_the_surrogate():
     job = job_for("logistic", "flip")
     ensemble = Ensemble(job, warmup.first_plan(job, job.first_tuning), [chain_of(job)])
-    state, whole, tuning = ensemble.chains[0].state, job.model.coefficients.whole, job.first_tuning
+    state, whole = ensemble.chains[0].state, job.model.coefficients.whole
+    rows = matched(whole.likelihood, job.first_tuning)
     models = set()
     for steps in range(100, 3000, 100):
         ensemble.advance_one(steps, None, 0)
         columns = job.model.space.columns_in(state.x)
         x, sd = whole.likelihood.matrix[columns], whole.prior_sd[columns]
         theta = state.continuous.coefficients[columns]
-        covariance = np.linalg.inv(x * tuning["curvatures"] @ x.T + np.diag(sd**-2))
-        proposal = stats.multivariate_normal(covariance @ x @ tuning["slopes"], covariance)
+        covariance = np.linalg.inv(x * rows.curvatures @ x.T + np.diag(sd**-2))
+        proposal = stats.multivariate_normal(covariance @ x @ rows.slopes, covariance)
         likelihood = stats.bernoulli.logpmf(whole.likelihood.values, special.expit(theta @ x)).sum()
         weight = likelihood + stats.norm.logpdf(theta, 0, sd).sum() - proposal.logpdf(theta)
         prior = job.model.space.prior.log_probability(state.x)

@@ -37,7 +37,7 @@ from dmcmc_cli.models.linkage.kernels import guide_paths
 from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset
 from dmcmc_cli.models.regression.selection.search.rivals import FindRivals
-from dmcmc_cli.models.regression.selection.surrogate import TuneSurrogate
+from dmcmc_cli.models.regression.selection.surrogate import TuneSurrogate, matched
 from dmcmc_cli.models.regression.selection.working_set import CoverTail, GrowCore
 
 pytestmark = pytest.mark.usefixtures("never_exact")
@@ -271,7 +271,8 @@ def test_a_poor_surrogate_is_refitted_and_then_the_steps_shrink():
     assert stage(plan, seen).outlook == Outlook.READY
     correction.tests.passed = 10
     refitted = stage(plan, seen)
-    assert not np.allclose(refitted.tuning["curvatures"], plan.tuning["curvatures"])
+    likelihood = ensemble.job.model.coefficients.whole.likelihood
+    assert not np.allclose(*(matched(likelihood, p.tuning).curvatures for p in (refitted, plan)))
     assert (refitted.tuning["pcn_step"], stage(refitted, seen).tuning["pcn_step"]) == (
         1,
         1 / 2**0.5,
@@ -300,7 +301,7 @@ TWO_MODES = """
     import time
     def log_target(x):
         {}
-        return 6.0 * abs(x[0] - 3) + 0.1 * x[0]
+        return 6.0 * abs(x[0] + x[1] - 3) + 0.1 * x[0]
 """
 
 
@@ -308,7 +309,7 @@ def test_a_model_that_is_far_slower_gives_the_same_decisions_and_draws(caplog):
     """The slow one cannot be compiled, and takes some hundreds of times as long."""
     quick, slow = (
         dm.sample(
-            config(python_target(TWO_MODES.format(line), low=0, high=6), ess=200, mcse=0.03)
+            config(python_target(TWO_MODES.format(line), low=[0, 0], high=3), ess=200, mcse=0.03)
             | {"neighborhood": "step"}
         )
         for line in ("pass", "time.perf_counter()")
