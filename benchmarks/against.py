@@ -18,7 +18,7 @@ import variational
 from common import ROOT, SCRATCH, command, public
 from problems import GAUSSIAN, autoregressive, lattice
 
-SECONDS_A_PROBLEM, LEAST_SEEDS, MOST_SEEDS = 10, 3, 9
+SECONDS_A_PROBLEM, LEAST_SEEDS, MOST_SEEDS = 10, 5, 9
 
 
 def fixed(target, method, steps, **run):

@@ -77,14 +77,17 @@ def batch_means_mcse(chains: Sequence[Series], width: int) -> Floats:
     return np.concatenate([_mcse([c._replace(sums=c.sums[:, b]) for c in chains]) for b in blocks])
 
 
-def mcse_of_share(chains: Sequence[Array], n_batches: int = 8) -> float:
-    """Of the share of each chain's kept states in which something happens, by batch means."""
+def mcse_of_shares(chains: Sequence[Array], n_events: int, n_batches: int = 8) -> Floats:
+    """By batch means, from the number of the event that happens in each chain's kept states."""
     parts = [part for chain in chains for part in np.array_split(chain, n_batches) if len(part)]
     if len(parts) < 2:
-        return np.nan
-    shares = np.array([np.count_nonzero(part) / len(part) for part in parts])
-    share, count = shares.mean(), sum(map(len, parts))
-    return max(shares.var(ddof=1) / len(shares), share * (1 - share) / count, count**-2) ** 0.5
+        return np.full(n_events, np.nan)
+    shares = np.array(
+        [np.bincount(part, minlength=n_events)[:n_events] / len(part) for part in parts]
+    )
+    share, count = shares.mean(axis=0), sum(map(len, parts))
+    least = np.maximum(share * (1 - share), 1 / count) / count  # that of independent states
+    return np.sqrt(np.maximum(shares.var(axis=0, ddof=1) / len(parts), least))
 
 
 def widened(mcse: Floats, chances: Floats, ess: float, *, smooth: bool) -> Floats:

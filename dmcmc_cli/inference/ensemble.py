@@ -16,7 +16,7 @@ from dmcmc_cli.diagnostics.estimates import (
     Averages,
     Moments,
     batch_means_mcse,
-    mcse_of_share,
+    mcse_of_shares,
     widened,
 )
 from dmcmc_cli.diagnostics.verdict import Verdict
@@ -134,7 +134,7 @@ class Ensemble:
             np.concatenate(kept),
             np.concatenate(weights),
             labels=labels,
-            mcse_of_event=lambda happens: mcse_of_share(np.split(happens, ends)),
+            mcse_of_events=lambda events, n: mcse_of_shares(np.split(events, ends), n),
         )
 
     def log_evidence(self) -> tuple[float, float] | None:

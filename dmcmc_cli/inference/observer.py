@@ -68,8 +68,8 @@ class Estimates:
     weights: Floats  # their probabilities
     leaders: tuple[Array, Floats] | None = None  # the most probable states, where known exactly
     labels: Sequence[Any] = ()  # of the features, if the observers gave any
-    # The error of a probability, from whether its event happens in each snapshot:
-    mcse_of_event: Callable[[Array], float] = lambda happens: 0.0
+    # The errors of the probabilities of so many events, given the number of each snapshot's own:
+    mcse_of_events: Callable[[Array, int], Floats] = lambda events, count: np.zeros(count)
 
 
 def aligned(observers: Sequence[Observer], sums: list[Floats]) -> tuple[list[Floats], list[Any]]:

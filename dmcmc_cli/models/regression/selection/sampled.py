@@ -190,14 +190,16 @@ class SampledCoefficients(Coefficients):
         )
         weights = chances[rows] / counts[rows]
 
-        def mcse_of_event(happens: Array) -> float:
-            by_model = np.bincount(rows, happens, len(models)) > 0
-            return float(np.linalg.norm(chances * errors * (by_model - weights @ happens)))
+        def mcse_of_events(events: Array, count: int) -> Floats:
+            """An error in one model's evidence moves its own event, and all the rest against it."""
+            shares = np.bincount(events, weights, count)[:count]
+            own = np.bincount(events, weights * (chances * errors**2)[rows], count)[:count]
+            return np.sqrt((own * (1 - 2 * shares) + shares**2 * (chances**2 @ errors**2)).clip(0))
 
         return replace(
             found,
             estimates=Estimates(
-                found.estimates.features, snapshots, weights, mcse_of_event=mcse_of_event
+                found.estimates.features, snapshots, weights, mcse_of_events=mcse_of_events
             ),
             log_targets=np.log(chances[rows]) + found.log_evidence,
             is_sound=chances @ is_unsound < MOST_UNSOUND,

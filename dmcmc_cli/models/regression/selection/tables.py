@@ -14,7 +14,8 @@ from dmcmc_cli.models.regression.units import Units
 
 MOST_MODELS = 1000
 COVERAGE, LEAST_CORRELATION, COPY = 0.95, 0.5, 1 - 1e-9
-LEAST_CHANCE = 2e-4  # of a predictor that may be in a set, but as a copy of another
+# The probability that a predictor needs to be looked at; and, with its copies, to join a set.
+LEAST_CHANCE, LEAST_MEMBER = 2e-4, 1e-3
 MOST_DOUBLED = 0.5  # the probability that two of a set are in at once
 _SET_COLUMNS: dict[str, Any] = {"set": int, "variable": "str"}
 _SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr", "mcse"], float)
@@ -58,7 +59,7 @@ def models(space: Space, estimates: Estimates) -> pd.DataFrame:
             "predictors": pd.array([", ".join(names[row > 0]) for row in bits], dtype="str"),
             "size": bits.sum(axis=1, dtype=int),
             "probability": probabilities[:MOST_MODELS],
-            "mcse": [estimates.mcse_of_event(ranks == rank) for rank in range(len(bits))],
+            "mcse": estimates.mcse_of_events(ranks, len(bits)),
         }
     )
 
@@ -71,11 +72,14 @@ def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.Da
     """
     chances = estimates.features.mean[: space.n_predictors]
     pool = np.argsort(-chances, kind="stable")[: min(2000, int((chances > LEAST_CHANCE).sum()))]
+    correlations = _correlations(space, gram, pool)
+    copied = (correlations > COPY) @ chances[pool]  # each one's probability, with its copies'
+    is_kept = copied > LEAST_MEMBER
+    pool, copied, correlations = pool[is_kept], copied[is_kept], correlations[is_kept][:, is_kept]
     is_in = (estimates.snapshots[:, pool >> 3] & (128 >> (pool & 7)).astype(np.uint8)).T > 0
-    finder = _SetFinder(is_in, estimates.weights, _correlations(space, gram, pool))
+    finder = _SetFinder(is_in, estimates.weights, correlations)
     rows, count = [], 0
     nearby = (finder.correlations >= LEAST_CORRELATION) @ chances[pool]
-    copied = (finder.correlations > COPY) @ chances[pool]
     for seed in np.flatnonzero((nearby > COVERAGE - 0.1) & (copied > 0.01)).tolist():
         chance = chances[pool[seed]]
         members, coverage = ([seed], chance) if chance >= COVERAGE else finder.grow(seed)
@@ -83,9 +87,10 @@ def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.Da
             finder.free[members], count = False, count + 1
             purity = finder.correlations[np.ix_(members, members)].min()
             is_lone = chance >= COVERAGE
-            found = pool[members] if is_lone else _with_copies(space, gram, pool[members])
+            has_copies = (correlations[members] > COPY).sum() > len(members)
+            found = _with_copies(space, gram, pool[members]) if has_copies else pool[members]
             found = found[np.argsort(-chances[found], kind="stable")]
-            mcse = estimates.mcse_of_event(is_in[members].any(axis=0))
+            mcse = estimates.mcse_of_events(is_in[members].any(axis=0).astype(int), 2)[1]
             mcse = estimates.features.mcse[pool[seed]] if is_lone else mcse
             rows += [(count, space.names[i], chances[i], coverage, purity, mcse) for i in found]
     table = pd.DataFrame(rows, columns=list(_SET_COLUMNS))
