@@ -1,11 +1,12 @@
 """The copy that a run keeps of an input from a pipe or from memory, so that it can be resumed."""
 
 import io
+import json
 from typing import Any
 
 import pyarrow as pa
 
-from dmcmc_cli.files.reading import DECIMAL_KEY, read_table
+from dmcmc_cli.files.reading import OWN_KEY, read_table
 from dmcmc_cli.files.source import Source
 
 
@@ -21,12 +22,11 @@ def kept_copy(source: Source) -> tuple[bytes, list[str]]:
     cells: dict[str, Any] = {}
     for layout, used in uses:
         table = read_table(source, layout)
-        for column in table.columns([name for name in table.names if name in used]):
+        for column in table.columns([name for name in table.places if name in used]):
             if column.name not in cells or not column.is_typed_numeric:  # Text loses nothing.
                 cells[column.name] = column.cells
-    names = [name for name in table.names if name in cells or name not in table.indexes]
+    names = list(table.places)
     copy = pa.table([cells.get(name, pa.nulls(len(table.rows))) for name in names], names)
-    pq.write_table(
-        copy.replace_schema_metadata({DECIMAL_KEY: table.decimal}), stream := io.BytesIO()
-    )
+    about = json.dumps({"decimal": table.decimal, "index_columns": table.indexes})
+    pq.write_table(copy.replace_schema_metadata({OWN_KEY: about}), stream := io.BytesIO())
     return stream.getvalue(), [name for name in names if name in cells]

@@ -1,5 +1,6 @@
 """The one reader for users' tables: CSV and its kin, gzip, Parquet, workbooks and DataFrames."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import MISSING, Table, holds_numbers, holds_text
 from dmcmc_cli.files.workbook import read_workbook
 
-DECIMAL_KEY = b"dmcmc.decimal"  # in a Parquet file's metadata, for numbers that are kept as text
+OWN_KEY = b"dmcmc"  # in the metadata of a run's copy of a table: its decimal mark and its indexes
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -94,6 +95,7 @@ def _from_parquet(source: Source) -> Table:
         held = pa.BufferReader(source.content) if source.content else source.path
         schema = (file := pq.ParquetFile(held, pre_buffer=False)).schema_arrow
         about = schema.pandas_metadata or {"columns": [], "index_columns": []}
+        about |= json.loads((schema.metadata or {}).get(OWN_KEY, "{}"))
         categories = {
             c["field_name"] for c in about["columns"] if c["pandas_type"] == "categorical"
         }
@@ -115,8 +117,5 @@ def _from_parquet(source: Source) -> Table:
 
     indexes = [i for i, name in enumerate(stored) if name in about["index_columns"]]
     table = Table.of(source.name, stored, np.arange(1, file.metadata.num_rows + 1), fetch, indexes)
-    table.notes, table.decimal = (
-        ["Parquet"],
-        (schema.metadata or {}).get(DECIMAL_KEY, b".").decode(),
-    )
+    table.notes, table.decimal = ["Parquet"], about.get("decimal", ".")
     return table

@@ -48,6 +48,15 @@ def test_only_the_columns_used_are_kept_and_the_run_says_so(how, sweep):
     assert dm.resume("out", ["run.steps=400"]).notes == first.notes
 
 
+@pytest.mark.parametrize("keys", [{}, {"exclude": ["dose"]}, {"predictors": ["x0", "dose"]}])
+def test_a_dataframe_s_index_has_the_same_part_in_the_copy(keys):
+    data = DATA.rename(columns={"x1": "dose"}).set_index("dose")
+    first = dm.exact(config(regression(data, **keys)), "out")
+    assert_frame_equal(dm.exact("out/config.yaml").inclusion, first.inclusion)
+    is_kept = pd.read_parquet("out/input.target.data")["dose"].notna().any()
+    assert is_kept == ("predictors" in keys)
+
+
 @pytest.fixture
 def project():
     Path("project/data").mkdir(parents=True)
