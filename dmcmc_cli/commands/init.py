@@ -116,14 +116,15 @@ def _for_linkage(left: Table, right: Table) -> dict[str, Any]:
 
     pairs = _counterparts(left, right)
     keys = [pair for pair in pairs if any(map(is_key, pair))]
+    left_out = [a.name for a, _ in keys]
     fields = {
         a.name: names(a, b) | {"compare": _comparison(a)} if names(a, b) else _comparison(a)
         for a, b in pairs
-        if not (is_key(a) or is_key(b))
+        if a.name not in left_out
     }
     if not fields:
         raise InputError(f"{left.name} and {right.name} have no field in common. Rename some.")
-    _say_left_out([a.name for a, _ in keys], "they look like ids")
+    _say_left_out(left_out, "they look like ids")
     distinct = [pair for pair in keys if all(len(c.labels()[1]) == len(c.cells) for c in pair)]
     return {
         "id": (names(*distinct[0]) or distinct[0][0].name) if distinct else None,

@@ -54,8 +54,7 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callab
     if stored := cache.read(key):
         return CompileResult._rebuild(context, *pickle.loads(stored)).entry_point
     log.info("Compiling for this kind of problem. It takes a few seconds, the first time only.")
-    with compiling():
-        dispatcher.compile(signature)
+    dispatcher.compile(signature)
     result = dispatcher.overloads[signature]
     if not result.library.has_dynamic_globals:
         cache.write(key, serialize.dumps(result._reduce()))

@@ -46,7 +46,7 @@ def read_delimited(source: Source, layout: Layout) -> Table:
     head = find_head(lines, layout)
     if head.separator == " " and _is_aligned(content):
         tabbed = b"\n".join(b"\t".join(line.split()) for line in content.splitlines())
-        return read_delimited(Source.of_text(name, tabbed.decode()), layout)
+        return read_delimited(Source.of_utf8(name, tabbed), layout)
     if not head.sample:
         cause = STRAY_QUOTE if text.count('"') % 2 else "it has a header, but no rows of data."
         raise InputError(f"{name}: {cause}")

@@ -47,8 +47,11 @@ class EdgeList:
 def read_edges(source: Source) -> EdgeList:
     """Sites that are whole numbers are put in numeric order."""
     source = source.unzipped()
-    if is_text(source) and source.utf8()[0][:14].lower() == b"%%matrixmarket":
-        return _from_matrix_market(source.text(), source.name)
+    if is_text(source):
+        content = source.utf8()[0]
+        source = Source.of_utf8(source.name, content)
+        if content[:14].lower() == b"%%matrixmarket":
+            return _from_matrix_market(source.text(), source.name)
     bare = read_bare(source, _all_but_the_value, is_graph=True)
     table, (*ends, value), is_named = bare.table, *_three_columns(bare)
     codes, names = site_codes(np.column_stack([site_labels(end) for end in ends]).ravel())

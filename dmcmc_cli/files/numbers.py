@@ -54,7 +54,7 @@ def read_bare(
     if is_graph and (sizes := _SIZES.match(content[:_HEAD_BYTES])):
         n_sites, n_rows = int(sizes[1]), int(sizes[2])
         content = content[: sizes.start(1)] + content[sizes.end() :]
-    table = read_table(Source.of_text(source.name, content.decode()), layout)
+    table = read_table(Source.of_utf8(source.name, content), layout)
     if n_rows is not None and n_rows != len(table.rows):
         raise InputError(
             f"{source.name}: its line of sizes promises {n_rows:,} rows, and {len(table.rows):,} "

@@ -35,6 +35,7 @@ class Source:
     ) -> None:
         self.name, self.path, self.content, self.frame = name, path, content, frame
         self.encoding: str | None = None  # where the config names it
+        self.is_checked = False
         self.uses: dict[Any, set[str]] = {}  # if it has no path: the columns read, by layout
         self.kept: tuple[Path, str] | None = None  # and then where a run kept it, with its digest
 
@@ -49,9 +50,10 @@ class Source:
         return cls("the DataFrame", frame=frame)
 
     @classmethod
-    def of_text(cls, name: str, text: str) -> Source:
-        source = cls(name, content=text.encode())
-        source.encoding = "utf-8"
+    def of_utf8(cls, name: str, content: bytes) -> Source:
+        """Text that has been decoded once, and so needs no second look."""
+        source = cls(name, content=content)
+        source.is_checked = True
         return source
 
     @classmethod
@@ -101,6 +103,8 @@ class Source:
     def utf8(self) -> tuple[bytes, str]:
         """Its text, with no byte order mark; and the encoding that it had."""
         content = self.read()
+        if self.is_checked:
+            return content.removeprefix(BOM_UTF8), "utf-8"
         encoding = self.encoding or _encoding_of(content, self.name)
         if encoding != "utf_8" or self.encoding:
             try:

@@ -36,7 +36,7 @@ def read_workbook(source: Source, layout: Layout) -> Table:
         )
     name, text = (fitting or names)[0], io.StringIO()
     csv.writer(text, delimiter="\t").writerows(map(_text, row) for row in sheets[name])
-    table = read_delimited(Source.of_text(source.name, text.getvalue()), layout)
+    table = read_delimited(Source.of_utf8(source.name, text.getvalue().encode()), layout)
     table.notes[0] = f"sheet {name!r}"
     return table
 

@@ -89,3 +89,12 @@ def _g_of(given: float | str | None, n: float, p: int) -> tuple[float, Mixing | 
         case None:
             return n, None, f"g = n = {n:,.0f}"
     return float(given), None, f"g = {given:g}"
+
+
+def regular_root(gram: Floats) -> Floats | None:
+    """Its Cholesky factor, unless its columns are collinear."""
+    try:
+        root = np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return None
+    return root if (root.diagonal() ** 2 > SINGULAR * gram.diagonal()).all() else None

@@ -13,7 +13,7 @@ from dmcmc_cli.inference.variational.posterior import ClosedForm
 from dmcmc_cli.inference.variational.tables import DRAWS, LEVELS, matrix_tables
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.regression.design import read_design
-from dmcmc_cli.models.regression.g_prior import ROUNDING, SINGULAR, GPriorModel
+from dmcmc_cli.models.regression.g_prior import ROUNDING, GPriorModel, regular_root
 from dmcmc_cli.models.regression.settings import NOISE
 
 NEGLIGIBLE = 1e-12  # a chance of some g
@@ -46,11 +46,7 @@ class LinearFit(ClosedForm):
             raise refusal
         require_memory(8.0 * matrix.size + 48.0 * len(matrix) ** 2, "target: its Gram matrix")
         weighted = matrix * np.sqrt(self.model.weights)
-        try:
-            root = np.linalg.cholesky(gram := weighted @ weighted.T)
-        except np.linalg.LinAlgError:
-            raise refusal from None
-        if (root.diagonal() ** 2 <= SINGULAR * gram.diagonal()).any():
+        if (root := regular_root(weighted @ weighted.T)) is None:
             raise refusal
         return np.linalg.inv(root)
 

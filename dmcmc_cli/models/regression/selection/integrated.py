@@ -14,7 +14,7 @@ from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
-from dmcmc_cli.models.regression.g_prior import ROUNDING, SINGULAR, GPriorModel
+from dmcmc_cli.models.regression.g_prior import ROUNDING, GPriorModel, regular_root
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
 from dmcmc_cli.models.regression.selection.enumeration import MOST_COLUMNS, enumerate_models
 from dmcmc_cli.models.regression.selection.fits import Fits, fit_models
@@ -94,7 +94,9 @@ class IntegratedCoefficients(Coefficients):
 
     def is_possible(self, x: Array) -> bool:
         columns = self.space.columns_in(x)
-        return len(columns) <= self.dof and _is_regular(self.gram.block(columns, columns))
+        return (
+            len(columns) <= self.dof and regular_root(self.gram.block(columns, columns)) is not None
+        )
 
     def log_evidence(self, x: Array) -> float:
         columns = self.space.columns_in(x)
@@ -137,7 +139,9 @@ class IntegratedCoefficients(Coefficients):
             )
 
         is_whole = shared.layout.n_subset == 0 and space.n_columns <= self.dof
-        reaches_all = is_whole and _is_regular(shared.gram.cross[shared.layout.columns])
+        reaches_all = (
+            is_whole and regular_root(shared.gram.cross[shared.layout.columns]) is not None
+        )
         reference = 0.0 if reaches_all else None
         return shared.moves(
             new_walk, new_state=new_walk, costs=costs, compose=compose, log_reference_mass=reference
@@ -184,10 +188,3 @@ class IntegratedCoefficients(Coefficients):
         s, sd = self.model.draw_scales(fits.r2, fits.columns.shape[1], rng)
         noise = (np.sqrt(s) * sd)[:, None] * rng.normal(size=fits.columns.shape)
         return fits.slopes(s[:, None] * fits.whitened + noise), sd
-
-
-def _is_regular(gram: Floats) -> bool:
-    try:
-        return bool((np.diag(np.linalg.cholesky(gram)) ** 2 > SINGULAR * np.diag(gram)).all())
-    except np.linalg.LinAlgError:
-        return False
