@@ -108,7 +108,7 @@ def _read_chances(source: Source, names: list[str]) -> Floats:
         del columns[0]  # It numbers the rows, and does not name them.
     if len(table.rows) == 1 and len(columns) > 1 and columns[0].is_numeric():
         chances = np.concatenate([complete_numbers(column) for column in columns])
-        if table.first_row or not all(map(table.has, names)):
+        if table.first_row or not any(map(table.has, names)):
             return chances
         labels = pd.Index([folded(column.name) for column in columns])
     elif len(columns) < 2:
