@@ -45,19 +45,23 @@ register_model(StructType)(models.OpaqueModel)
 
 @unbox(StructType)
 def _lay_out(struct: StructType, instance: Any, c: Any) -> Any:
-    block, parts = cgutils.alloca_once(c.builder, struct.layout(c.context)), []
-    failed = cgutils.false_bit
-    for index, field_type in enumerate(struct.fields.values()):
-        parts.append(part := c.unbox(field_type, c.pyapi.tuple_getitem(instance, index)))
-        c.builder.store(part.value, cgutils.gep_inbounds(c.builder, block, 0, index))
-        failed = c.builder.or_(failed, part.is_error)
-
-    def release() -> None:
-        for part in parts:
-            if part.cleanup:
-                part.cleanup()
-
-    return NativeValue(c.builder.bitcast(block, cgutils.voidptr_t), failed, release)
+    """Each field is known to have its type. numba's own checks of a whole chain, and its cleaning
+    up after them, took seconds to compile."""
+    builder, api = c.builder, c.pyapi
+    block = cgutils.alloca_once(builder, struct.layout(c.context))
+    for index, kind in enumerate(struct.fields.values()):
+        field, place = (
+            api.tuple_getitem(instance, index),
+            cgutils.gep_inbounds(builder, block, 0, index),
+        )
+        if isinstance(kind, types.Array):
+            api.numba_array_adaptor(field, builder.bitcast(place, api.voidptr))
+            continue
+        part = c.unbox(kind, field)
+        builder.store(part.value, place)
+        if part.cleanup:  # A record's memory lasts as long as the struct does.
+            part.cleanup()
+    return NativeValue(builder.bitcast(block, cgutils.voidptr_t))
 
 
 @infer_getattr
