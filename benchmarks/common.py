@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 FIGURES = ROOT / "docs" / "benchmarks.md"
 DMCMC = [str(Path(sys.executable).with_name("dmcmc"))]
 PEER_PYTHON = os.environ.get("DMCMC_PEER_PYTHON", str(ROOT / ".peers" / "bin" / "python"))
+PEER_R = os.environ.get("DMCMC_PEER_R", str(ROOT / ".peers-r" / "bin" / "Rscript"))
 _scratch = tempfile.TemporaryDirectory(prefix="dmcmc-benchmark-")
 SCRATCH = Path(_scratch.name)
 
@@ -29,7 +30,8 @@ def public(name):
 
 def peer(script, *args):
     """Run a script of benchmarks/peers in the peers' environment, and read the JSON it prints."""
-    command = [PEER_PYTHON, ROOT / "benchmarks" / "peers" / script, *map(str, args)]
+    program = PEER_R if script.endswith(".R") else PEER_PYTHON
+    command = [program, ROOT / "benchmarks" / "peers" / script, *map(str, args)]
     start = time.perf_counter()
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, check=True)
     return json.loads(done.stdout.splitlines()[-1]) | {"process": time.perf_counter() - start}

@@ -16,10 +16,11 @@ def autoregressive(n, p, kind="linear", rho=0.9, suffix="parquet"):
     noise[:, 1:] *= (1 - rho**2) ** 0.5
     x = lfilter([1], [1, -rho], noise, axis=1)
     x = (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)
-    least, most = (0.2, 0.4) if kind == "linear" else (0.35, 0.8)
+    least, most = (0.35, 0.8) if kind == "logistic" else (0.2, 0.4)
     sizes = np.linspace(least, most, 10) * np.resize([1, -1], 10)
     eta = x[:, p // 20 :: p // 10][:, :10] @ sizes
     y = eta + rng.normal(size=n) if kind == "linear" else (rng.random(n) < expit(eta)).astype(int)
+    y = rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)) if kind == "count" else y
     frame = pd.DataFrame(np.column_stack([x, y]), columns=[*(f"x{j}" for j in range(p)), "y"])
     path = SCRATCH / f"{kind}-{n}-{p}.{suffix}"
     if suffix == "parquet":

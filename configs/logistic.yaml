@@ -9,7 +9,6 @@ target:
   response: vote
   positive: Dole
   reference: {party: independent}
-  prior: {sd: 2.5}         # for a change of one sd in a predictor
 compare:
   - {name: party, target: {predictors: [party]}}
   - name: placements

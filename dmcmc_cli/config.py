@@ -19,6 +19,7 @@ from dmcmc_cli.files import yaml_text
 from dmcmc_cli.files.folder import EDITED, is_edited, read_config, read_run
 from dmcmc_cli.files.saved_config import found_again, mapped, with_inputs
 from dmcmc_cli.files.source import Source
+from dmcmc_cli.files.upgrade import with_its_own_defaults
 from dmcmc_cli.inference.settings import BUDGETS, Neighborhood, RunSettings, SamplerSettings
 from dmcmc_cli.inference.variational.settings import ViSettings
 from dmcmc_cli.limits import require_memory
@@ -163,6 +164,7 @@ def config_of_run(folder: Path, overrides: Iterable[str] = ()) -> Config:
         )
     digests = run["inputs"]
     given = with_inputs(given, digests, lambda key, path: found_again(path, digests[key], folder))
+    given = with_its_own_defaults(given, folder) if run["format"] == 1 else given
     name, given = str(folder / "config.yaml"), _overridden(given, overrides)
     config = Config.validated(name, folder.absolute(), given, {})
     for key, source in config.sources().items():

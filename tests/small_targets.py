@@ -59,7 +59,11 @@ TARGETS = {
     "potts": lambda: {"kind": "potts", "states": 3, "edges": ring(4)},
     "network": lambda: {"kind": "markov_network", "file": write("n.uai", NETWORK)},
     "linear": lambda: regression(grouped(), prior={"max_size": 3}),
-    "logistic": lambda: regression(grouped().assign(y=lambda d: d["y"] > 0), "logistic"),
+    "logistic": lambda: regression(
+        grouped().assign(y=lambda d: d["y"] > 0), "logistic", prior={"sd": 2.5}
+    ),
+    "counts": lambda: regression(grouped().assign(y=lambda d: np.exp(d["y"]) // 0.3), "count"),
+    "interactions": lambda: regression(grouped(), terms=["x0*x1*group"], prior={"g": 0.1}),
     "linkage": lambda: {
         "kind": "record_linkage",
         "left": pd.DataFrame({"a": list("xyx"), "b": list("121")}),
@@ -76,7 +80,7 @@ WALKS = [
     ("binary", "flip"), ("qubo", "flip"), ("sparse ising", "flip"), ("qubo", "flip_swap"),
     ("torus", "flip"), ("open lattice", "flip"),
     ("permutation", "swap"), ("potts", "category"), ("network", "category"),
-    ("linear", "flip"), ("linear", "flip_swap"), ("logistic", "flip"),
+    ("interactions", "flip"), ("linear", "flip_swap"), ("logistic", "flip"),
     ("linkage", "link"), ("compiled", "flip"), ("plain", "custom"),
 ]  # fmt: skip
 # These differ from a walk above only in their moves, which every sampler meets elsewhere.

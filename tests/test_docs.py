@@ -106,21 +106,20 @@ def test_a_kernel_a_model_and_a_family_are_each_one_file_and_one_line():
     stairs = run("sample", {"kind": "stairs"}, "glauber")
     assert_probabilities(stairs.marginals, np.tile(softmax(0.5 * np.arange(4)), 2))
 
-    x, y = np.linspace(-1, 1, 12), np.array([1, 0, 2, 1, 0, 3, 1, 2, 4, 1, 3, 4])
-    pd.DataFrame({"x": x, "y": y}).to_csv("d.csv", index=False)
+    x, y, se = np.linspace(-1, 1, 12), np.sin(np.arange(12) / 9), np.resize([0.4, 0.8], 12)
+    pd.DataFrame({"x": x, "y": y, "se": se}).to_csv("d.csv", index=False)
     prior = {"sd": 1, "intercept_sd": 1, "inclusion": 0.5}
-    counts = regression("d.csv", "poisson", standardize=False, prior=prior)
-    grid = np.linspace(-5, 5, 201)
-    rates, weights = np.exp(grid[:, None, None] + np.outer(grid, x)), softmax(-(grid**2) / 2)
-    joint = weights[:, None] * stats.poisson.pmf(y, rates).prod(axis=2)
-    without, within = joint[:, 100].sum(), (joint @ weights).sum()
+    target = regression("d.csv", "meta", se="se", standardize=False, prior=prior)
+    signal = 1 + np.outer(x, x)
+    without, within = (
+        stats.multivariate_normal(0 * y, c + np.diag(se**2)).pdf(y) for c in (1, signal)
+    )
     for command in ("sample", "exact"):
-        assert_probabilities(run(command, counts).inclusion, within / (within + without))
-    fit = run("vi", counts)
+        assert_probabilities(run(command, target).inclusion, within / (within + without))
+    fit = run("vi", target)
     assert_within_error(fit.log_evidence, fit.log_evidence_mcse, np.log(within))
-    assert "rate_ratio" in fit.coefficients
     predicted = pd.read_csv(spawn("predict", fit.folder, "d.csv").stdout)
-    mean = np.einsum("ab,b,abr->r", joint, weights, rates) / within
+    mean = signal @ np.linalg.solve(signal + np.diag(se**2), y)
     assert_within_error(
         predicted["mean"], (predicted["high"] - predicted["low"]) / 3.92 / 2000**0.5, mean
     )

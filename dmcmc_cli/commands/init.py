@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
@@ -22,7 +22,7 @@ from dmcmc_cli.models import KINDS
 
 log = logging.getLogger(__name__)
 LEAST_SHARED = 0.05  # of their values, by two columns that are taken for one field
-_RESPONSES = ("y", "response", "outcome", "target", "label", "class", "status")
+_RESPONSES = ("y", "response", "outcome", "target", "label", "class", "status", "count", "events")
 _BLANKS: dict[str, Any] = {
     "data": "data.csv", "second": "other.csv", "response": "y", "exclude": [],
     "missing": "error", "id": None, "fields": {"surname": "name", "born": "edit", "sex": "exact"},
@@ -51,11 +51,7 @@ def starter(
     columns = ""
     if data and not own_file:
         tables = [_table_at(path, sheet, encoding) for path in data]
-        values |= (
-            _for_linkage(*tables)
-            if wanted == 2
-            else _for_regression(tables[0], kind == "logistic_regression")
-        )
+        values |= _for_linkage(*tables) if wanted == 2 else _for_regression(tables[0], kind)
         columns = "".join(
             f"# The columns of {_as_yaml(t.name)}: {listing(map(_as_yaml, t.names), 40)}\n"
             for t in tables
@@ -81,21 +77,35 @@ def _say_left_out(names: list[str], reason: str) -> None:
         log.warning(f"Left out, as {reason}: {listing(names, 20)}.")
 
 
-def _for_regression(table: Table, binary: bool) -> dict[str, Any]:
+def _holds_counts(column: Column) -> bool:
+    return column.is_numeric() and all(x.removesuffix(".0").isdecimal() for x in column.labels()[1])
+
+
+def _has_two_values(column: Column) -> bool:
+    return len(set(map(folded, column.labels()[1][:20]))) == 2
+
+
+# What each starter's response must be.
+_NEEDS: dict[str, tuple[Callable[[Column], bool], str]] = {
+    "linear_regression": (Column.is_numeric, "of numbers"),
+    "logistic_regression": (_has_two_values, "with two values"),
+    "count_regression": (_holds_counts, "of whole numbers"),
+}
+
+
+def _for_regression(table: Table, kind: str) -> dict[str, Any]:
+    fits, need = _NEEDS[kind]
     columns = list(table.columns(table.names))
     empty = [column.name for column in columns if (column.labels()[0] < 0).mean() > 0.5]
     ids = [c.name for c in columns if is_id(c) and not (c.is_numeric() and folded(c.name) == "y")]
     used = [column for column in columns if column.name not in (*ids, *empty)]
-    values = {column.name: set(map(folded, column.labels()[1][:20])) for column in used}
-    fitting = [c for c in used if (len(values[c.name]) == 2 if binary else c.is_numeric())]
-    if not fitting:
-        need = "with two values" if binary else "of numbers"
+    if not (fitting := list(filter(fits, used))):
         raise InputError(f"{table.name}: it has no column {need}, to be the response.")
     named = [column for column in fitting if folded(column.name) in _RESPONSES]
     comes_first = fitting[0] is used[0] and fitting[-1] is not used[-1]
     response = named[-1] if named else fitting[0 if comes_first else -1]
     log.warning(f"Took {response.name} for the response. Change it if it is not.")
-    if binary and not values[response.name] <= {*YES, *NO}:
+    if fits is _has_two_values and not set(map(folded, response.labels()[1])) <= {*YES, *NO}:
         labels = " or ".join(sorted(response.labels()[1]))
         log.warning(f"Set `positive` to the value of {response.name} that is the event: {labels}.")
     _say_left_out(ids, "they look like ids")

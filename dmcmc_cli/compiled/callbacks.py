@@ -1,6 +1,7 @@
-"""Calls from cached machine code to a user's function, by address.
+"""Calls from cached machine code to other code, by address.
 
-An address is only a number to that code, so its cache does not depend on the user's file.
+An address is only a number to the caller. So its cache does not depend on a user's file, and it can
+be compiled without a kernel that it may never need.
 """
 
 import ctypes
@@ -29,6 +30,12 @@ def call_on_state(address: int, x: Ints) -> float:
     return _function_at(OfState, address)(x.ctypes.data)
 
 
+@compiled_as(lambda address, kernel, state, rng: _call_entry_point(address, kernel, state, rng))
+def call_step(address: int, kernel: Any, state: Any, rng: Any) -> bool:
+    """Compiled, it calls the entry point at the address, which must do the same."""
+    return kernel.step(state, rng)
+
+
 @cache
 def _function_at(prototype: Any, address: int) -> Any:
     return prototype(address)
@@ -41,3 +48,13 @@ def _call(context: Any, address: Any, argument: Any) -> Any:
         return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), [args[1]])
 
     return types.float64(address, argument), generate
+
+
+@intrinsic
+def _call_entry_point(context: Any, address: Any, kernel: Any, state: Any, rng: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convention, own = context.call_conv, (types.boolean, signature.args[1:])
+        callee = builder.inttoptr(args[0], convention.get_function_type(*own).as_pointer())
+        return convention.call_function(builder, callee, *own, args[1:])[1]
+
+    return types.boolean(address, kernel, state, rng), generate

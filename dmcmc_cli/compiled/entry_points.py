@@ -24,7 +24,7 @@ class EntryPoint:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.uncompiled = function
-        self._compiled: dict[Any, Callable[..., Any]] = {}
+        self._compiled: dict[Any, CompileResult] = {}
 
     def __call__(self, *args: Any) -> Any:
         return self.compiled_for(*args)(*args)
@@ -33,6 +33,16 @@ class EntryPoint:
         """Machine code for arguments of exactly these types, which it does not check again."""
         if numba.config.DISABLE_JIT:  # The random stream relies on sums that wrap round.
             return np.errstate(all="ignore")(self.uncompiled)
+        return self._result_for(args).entry_point
+
+    def address_for(self, *args: Any) -> int:
+        """Of the same code, for other compiled code to call."""
+        if numba.config.DISABLE_JIT:
+            return 0
+        result = self._result_for(args)
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+    def _result_for(self, args: tuple[Any, ...]) -> CompileResult:
         signature = tuple(numba.typeof(arg) for arg in args)
         with _lock:
             if signature not in self._compiled:
@@ -45,17 +55,17 @@ def entry_point(function: Callable[..., Any]) -> EntryPoint:
     return EntryPoint(function)
 
 
-def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> CompileResult:
     """numba's own cache would load damaged code, and first imports all that it can compile."""
     dispatcher = numba.njit(function, pipeline_class=ProgramCompiler, nogil=True, **OPTIONS)
     context = dispatcher.targetctx
     processor = context.codegen().magic_tuple()
     key = f"{function.__module__}.{function.__qualname__}{signature}{processor}"
     if stored := cache.read(key):
-        return CompileResult._rebuild(context, *pickle.loads(stored)).entry_point
+        return CompileResult._rebuild(context, *pickle.loads(stored))
     log.info("Compiling for this kind of problem. It takes a few seconds, the first time only.")
     dispatcher.compile(signature)
     result = dispatcher.overloads[signature]
     if not result.library.has_dynamic_globals:
         cache.write(key, serialize.dumps(result._reduce()))
-    return result.entry_point
+    return result

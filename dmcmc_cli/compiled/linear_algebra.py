@@ -3,17 +3,23 @@
 import math
 
 from dmcmc_cli.arrays import Floats
-from dmcmc_cli.compiled.structs import outline
+from dmcmc_cli.compiled.structs import inline, outline
 
 
-@outline
+@inline
 def cholesky(matrix: Floats, n: int, floor: float) -> float:
     """Replace the lower triangle by its factor L, and return the log determinant.
 
     That is -inf if any pivot falls to `floor` times its diagonal entry.
     """
+    return extend_cholesky(matrix, 0, n, floor)
+
+
+@outline
+def extend_cholesky(matrix: Floats, done: int, n: int, floor: float) -> float:
+    """The same where so many rows are those of L already. They add nothing to the result."""
     log_det = 0.0
-    for i in range(n):
+    for i in range(done, n):
         for j in range(i + 1):
             value = matrix[i, j]
             for k in range(j):

@@ -104,6 +104,14 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @outline
+def weighted_dot(a: Floats, b: Floats, weights: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i] * weights[i]
+    return total
+
+
+@outline
 def add_scaled(out: Floats, factor: float, values: Array) -> None:
     for i in range(len(values)):
         out[i] += factor * values[i]

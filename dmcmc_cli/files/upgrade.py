@@ -1,6 +1,7 @@
 """Taking up a run folder that an earlier release wrote. Reading one needs no upgrade."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,22 @@ def _link(source: str, destination: str) -> None:
         os.link(source, destination)
     except OSError:
         shutil.copy2(source, destination)
+
+
+def with_its_own_defaults(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Format 1 did not record the default prior on a model's size, which was Beta(1, 1) or
+    Beta(1, p). The expected size that its runs stated tells which."""
+    prior = config["target"].get("prior")
+    if prior is None or prior.get("inclusion") is not None:
+        return config
+    said = " ".join(path.read_text("utf-8") for path in folder.rglob("run.json"))
+    found = re.findall(r'"([\d,]+) predictors to select from, ([^ ]+) expected a priori"', said)
+    bs = {int(p.replace(",", "")) if float(size) < 1 and p != "1" else 1 for p, size in found}
+    if len(bs) != 1:
+        return config
+    return config | {
+        "target": config["target"] | {"prior": prior | {"inclusion": {"beta": [1, *bs]}}}
+    }
 
 
 def states_in_format_1(checkpoint: dict[str, Any]) -> list[Any]:

@@ -79,6 +79,10 @@ class BitWalk(ValueWalk):
     def is_on(self, bit: int) -> bool:
         return self.x[bit] > 0
 
+    def is_dear(self, bit: int) -> bool:
+        """Whether it costs so much to flip that no sampler should do so only to explore."""
+        return False
+
     def log_ratio_of_pair(self, first: int, second: int) -> float:
         log_ratio = self.log_ratio(first)
         if log_ratio > -math.inf:

@@ -31,6 +31,7 @@ def _regression(family: str, fit: str = "posterior.RegressionFit") -> Kind:
             "credible_sets",
             "coefficient_draws",
             "terms",
+            "hyperparameters",
         ),
     )
 
@@ -47,6 +48,7 @@ KINDS = {
     ),
     "linear_regression": _regression("normal.Normal", "linear_fit.LinearFit"),
     "logistic_regression": _regression("binomial.Binomial"),
+    "count_regression": _regression("counts.Counts"),
     "record_linkage": Kind(
         "linkage.settings.LinkageSettings", "linkage.build.linkage", tables=("links", "matchings")
     ),
@@ -58,6 +60,9 @@ KINDS = {
         runs_user_code=True,
     ),
 }
+
+# The families of count_regression, by its `distribution`.
+COUNTS = {"negative_binomial": "negative_binomial.NegativeBinomial", "poisson": "poisson.Poisson"}
 
 
 def load(path: str) -> Any:

@@ -26,7 +26,15 @@ from dmcmc_cli.report.canvas import STYLE, Plot, Subject
 from dmcmc_cli.report.plots import PLOTS
 
 MOST_ROWS = 25
-_FURTHER_TABLES = ("coefficients", "credible_sets", "models", "summary", "chains", "ladder")
+_FURTHER_TABLES = (
+    "coefficients",
+    "hyperparameters",
+    "credible_sets",
+    "models",
+    "summary",
+    "chains",
+    "ladder",
+)
 _LEGENDS = {
     "inclusion": "mcse is the probability's Monte Carlo error. Coefficients are per unit of the "
     "data, averaged over models, and 0 where a predictor is out.",

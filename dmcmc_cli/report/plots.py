@@ -168,7 +168,8 @@ def coefficients(subject: Subject) -> Plot | None:
     axis.hlines(range(len(table)), table["low"], table["high"])
     axis.plot(table["mean"], range(len(table)), "o")
     axis.axvline(0, color="grey", linestyle=":")
-    effect = "log odds ratio" if "odds_ratio" in table else "effect"
+    ratios = [name for name in table if str(name).endswith("_ratio")]
+    effect = f"log {ratios[0]}".replace("_", " ") if ratios else "effect"
     axis.set_xlabel(f"{effect} for one sd of a number, or for a level" if scaled else "value")
     label_rows(axis, table["variable"])
     title = "Effects" if scaled else "Coefficients"

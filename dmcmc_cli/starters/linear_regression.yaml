@@ -4,6 +4,7 @@ target:
   data: $data
   response: $response   # check this
   exclude: $exclude   # every other column is a predictor
+  # terms: ["age*sex", "log(income)", "spline(bmi, 4)"]   # interactions and curves, in quotes
   always: []               # in every model
   categorical: []          # numbers that are labels; text columns are categorical already
   missing: $missing   # error, or drop the rows with a blank

@@ -8,5 +8,5 @@ target:
   exclude: $exclude   # every other column is a predictor
   categorical: []          # numbers that are labels; text columns are categorical already
   missing: $missing   # error, or drop the rows with a blank
-  prior:
-    sd: 2.5                # of the log odds ratio, for a change of one sd in a predictor
+  # terms: ["age*sex", "log(income)", "spline(bmi, 4)"]   # interactions and curves, in quotes
+  # prior: {sd: auto}      # shrink the effects as far as the data suggest

@@ -13,7 +13,7 @@ import dmcmc_cli as dm
 from dmcmc_cli.compiled import entry_point, vector
 from dmcmc_cli.compiled.random import Stream
 from dmcmc_cli.models.regression.families.binomial import Binomial
-from dmcmc_cli.models.regression.selection.exact_state import compiled_family
+from dmcmc_cli.models.regression.selection.excess import compiled_cumulant
 
 
 @entry_point
@@ -51,7 +51,7 @@ def _cumulants(family, etas, out):
 
 def test_one_formula_gives_the_logistic_cumulant_to_numpy_and_to_compiled_code():
     etas, compiled = np.sinh(np.linspace(-9, 9, 1001)), np.zeros(1001)
-    _cumulants(compiled_family(Binomial), etas, compiled)
+    _cumulants(compiled_cumulant(Binomial.cumulant), etas, compiled)
     for found in (compiled, Binomial.cumulant(np, etas)):
         assert found == pytest.approx(np.logaddexp(0, etas), rel=1e-12, abs=1e-13)
 

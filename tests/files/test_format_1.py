@@ -75,3 +75,8 @@ def test_a_resumed_run_reaches_the_exact_answer(name):
     assert result.converged
     errors = ours["mcse"] + truth["mcse"]
     assert_within_error(ours["probability"], errors, truth["probability"], slack=1e-6)
+
+
+def test_a_resumed_selection_keeps_the_default_prior_that_it_began_with():
+    before = dm.load("linear").inclusion["prior"]
+    assert list(dm.resume("linear", ["run.steps=3000"]).inclusion["prior"]) == pytest.approx(before)

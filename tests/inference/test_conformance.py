@@ -41,9 +41,7 @@ def assert_matches_enumeration(settings):
     assert_within_error(
         ours["probability"], np.hypot(ours["mcse"], truth["mcse"]), truth["probability"]
     )
-    rows = (exact.summary["variable"] != "log_target") | (
-        settings["target"]["kind"] != "logistic_regression"
-    )
+    rows = (exact.summary["variable"] == "size") | (exact.log_evidence_mcse == 0)
     ours, truth = sampled.summary[rows], exact.summary[rows]
     assert_within_error(
         ours["mean"], ours["mcse"].fillna(0), truth["mean"], 0.01 * exact.log_evidence_mcse**0.5
@@ -70,6 +68,7 @@ def test_the_sampled_law_matches_enumeration(name, neighborhood, method):
         ("network", "category", "scan"),
         ("torus", "flip", "cluster"),
         ("linear", "flip", "tempered_gibbs"),
+        ("counts", "flip", "tempered_gibbs"),
     ],
 )
 def test_tempering_keeps_the_law_and_gives_the_evidence(name, neighborhood, method):

@@ -326,8 +326,8 @@ def selection(p):
 
 
 def test_leaps_are_in_detailed_balance():
-    job, masks = selection(4), np.array([[1, 1, 0, 0], [0, 1, 1, 1]], bool)
-    assert_balanced(flows_of(masses_of(job), one_step(job, lambda _: Leaps.of(masks))), 24)
+    job, sets = selection(4), [[0, 1], [1, 2, 3]]
+    assert_balanced(flows_of(masses_of(job), one_step(job, lambda _: Leaps.of(sets))), 24)
 
 
 class WithoutRepeats:

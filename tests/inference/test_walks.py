@@ -37,9 +37,9 @@ def _ask(walk, question, move, ratios, listed):
 def surrogate_oracle(job, walk):
     """The Gaussian integral, from the rows."""
     coefficients = job.model.coefficients
-    rows = matched(coefficients.whole.likelihood, job.first_tuning)
+    rows = matched(coefficients.whole, job.first_tuning)
     columns = job.model.space.columns_in(walk.x)
-    x, sd = coefficients.whole.likelihood.matrix[columns], coefficients.whole.prior_sd[columns]
+    x, sd = coefficients.whole.likelihood.matrix[columns], np.where(columns, 2.5, 10)
     precision, products = x * rows.curvatures @ x.T + np.diag(sd**-2), x @ rows.slopes
     integral = products @ np.linalg.solve(precision, products) - np.linalg.slogdet(precision)[1]
     return integral / 2 - np.log(sd).sum() + job.model.space.prior.log_probability(walk.x)
@@ -105,12 +105,12 @@ def test_the_exact_state_weighs_its_coefficients_by_the_likelihood_over_the_surr
     job = job_for("logistic", "flip")
     ensemble = Ensemble(job, warmup.first_plan(job, job.first_tuning), [chain_of(job)])
     state, whole = ensemble.chains[0].state, job.model.coefficients.whole
-    rows = matched(whole.likelihood, job.first_tuning)
+    rows = matched(whole, job.first_tuning)
     models = set()
     for steps in range(100, 3000, 100):
         ensemble.advance_one(steps, None, 0)
         columns = job.model.space.columns_in(state.x)
-        x, sd = whole.likelihood.matrix[columns], whole.prior_sd[columns]
+        x, sd = whole.likelihood.matrix[columns], np.where(columns, 2.5, 10)
         theta = state.continuous.coefficients[columns]
         covariance = np.linalg.inv(x * rows.curvatures @ x.T + np.diag(sd**-2))
         proposal = stats.multivariate_normal(covariance @ x @ rows.slopes, covariance)

@@ -271,8 +271,8 @@ def test_a_poor_surrogate_is_refitted_and_then_the_steps_shrink():
     assert stage(plan, seen).outlook == Outlook.READY
     correction.tests.passed = 10
     refitted = stage(plan, seen)
-    likelihood = ensemble.job.model.coefficients.whole.likelihood
-    assert not np.allclose(*(matched(likelihood, p.tuning).curvatures for p in (refitted, plan)))
+    whole = ensemble.job.model.coefficients.whole
+    assert not np.allclose(*(matched(whole, p.tuning).curvatures for p in (refitted, plan)))
     assert (refitted.tuning["pcn_step"], stage(refitted, seen).tuning["pcn_step"]) == (
         1,
         1 / 2**0.5,

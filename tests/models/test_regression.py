@@ -1,6 +1,7 @@
 """Weights, priors on g, the table of coefficients, credible sets and cross-validation."""
 
 import io
+import re
 from itertools import product
 
 import numpy as np
@@ -91,9 +92,15 @@ def test_bric_is_the_larger_of_n_and_p_squared_and_is_stated():
     data = linear_data(30, 8)
     named, given = (dm.exact(config(regression(data, prior={"g": g}))) for g in ("bric", 64))
     assert named.log_evidence == given.log_evidence
-    assert "g = max(n, p²) = 64" in str(named.description) and "Beta(1, 1)" in str(
-        named.description
-    )
+    assert "g = max(n, p²) = 64" in str(named.description)
+    assert "Beta(1, 1.5)" in str(named.description)
+
+
+def test_the_default_prior_on_size_moves_smoothly_with_the_columns():
+    data = linear_data(72, 50)
+    lines = (dm.check({"target": regression(data.iloc[:, -p - 1 :])}) for p in range(28, 44))
+    sizes = [float(re.search(r"([\d.]+) expected", str(own))[1]) for own in lines]
+    assert np.abs(np.diff(np.log(sizes))).max() < 0.03
 
 
 def test_the_linear_fit_is_least_squares_as_g_grows():

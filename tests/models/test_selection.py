@@ -35,7 +35,7 @@ USCRIME = {
          .5064093, .1130669, .4488604, .1818598, .9951920, .7830442, .1859674],
     ),
     "beta": (
-        {},
+        {"inclusion": {"beta": [1, 1]}},
         [.8524956, .2791336, .9635956, .6866073, .4505230, .2272407, .2460817, .3973717,
          .7009735, .2726926, .6346032, .3988638, .9963274, .8796042, .4061156],
     ),
@@ -161,7 +161,7 @@ def tiny_core(monkeypatch):
     """Makes narrow data use a random subset, so that it can be checked against enumeration."""
 
     def tiny(space, *wishes):
-        core = np.union1d([2], np.flatnonzero(space.widths > 1))
+        core = np.union1d([2], np.flatnonzero(~space.is_simple))
         return {"core": core, "subset": np.array(6)}
 
     monkeypatch.setattr(working_set, "_core", tiny)

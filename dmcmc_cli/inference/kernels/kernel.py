@@ -6,9 +6,14 @@ read. That stretch alone is counted, and it alone can be paused, by `run`.
 
 from typing import Any, Self
 
-from dmcmc_cli.compiled import Record, Struct, outline
-from dmcmc_cli.compiled.random import Variates
+import numpy as np
+
+from dmcmc_cli.compiled import Record, Struct, entry_point, outline
+from dmcmc_cli.compiled.callbacks import call_step
+from dmcmc_cli.compiled.random import Stream, Variates
 from dmcmc_cli.errors import InputError
+
+NOWHERE = -1
 
 
 class Unsuited(InputError):
@@ -113,6 +118,29 @@ class Every(Kernel):
 
     def prepare(self, state: Any, rng: Variates) -> None:
         self.kernel.prepare(state, rng)
+
+
+@entry_point
+def _step(kernel: Kernel, state: Any, rng: Variates) -> bool:
+    return bool(kernel.step(state, rng))
+
+
+class OnDemand(Every):
+    """The same for a kernel that few runs need. It is compiled apart, and only if it is due."""
+
+    address: int
+
+    @classmethod
+    def on(cls, state: Any, stride: float | None, kernel: Kernel) -> Self:
+        if stride is None:
+            return cls(Countdown.every(1), kernel, NOWHERE)
+        address = _step.address_for(kernel, state, Stream.seeded(np.random.SeedSequence(0)))
+        return cls(Countdown.every(stride), kernel, address)
+
+    def step(self, state: Any, rng: Variates) -> bool:
+        if self.address == NOWHERE or not self.countdown.is_due(rng):
+            return False
+        return call_step(self.address, self.kernel, state, rng)
 
 
 class Through(Kernel):

@@ -3,7 +3,8 @@
 With q = P(bit is 1 given the rest), a bit flips at rate (q + ε) / P(its value given the rest).
 In terms of the flip's ratio t, that is ε (1 + t) plus 1 if the bit is on, or t if it is off. So
 even a certain bit is dropped at a steady rate, and its place is at once filled by the best of the
-others: that is how the chain passes between near-identical columns.
+others: that is how the chain passes between near-identical columns. A bit that is dear to flip
+has the Metropolis rate instead.
 
 Rates can be beyond any float. They are held relative to e^shift, so that the choice among huge
 ones stays exact while the time spent there rounds to nothing.
@@ -43,6 +44,7 @@ class TemperedGibbs(RejectionFree):
     def weigh(self, walk: Any, move: int, log_ratio: float) -> float:
         t, unit = exp(min(log_ratio - self.scale.shift, _CAP)), self.scale.unit
         rate = self.epsilon * (unit + t) + (unit if walk.is_on(move) else t)
+        rate = min(t, unit) if walk.is_dear(move) else rate
         return rate if log_ratio > -math.inf else 0.0
 
     def event_rate(self) -> float:

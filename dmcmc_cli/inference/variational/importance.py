@@ -12,7 +12,7 @@ from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.inference.variational.progress import Stage, haltable, has_halted
 from dmcmc_cli.inference.variational.proposal import Proposal
-from dmcmc_cli.inference.variational.sample import MOST_K, Sample
+from dmcmc_cli.inference.variational.sample import MOST_K, Sample, Spread
 
 WANTED_MCSE = 0.01
 WANTED_ROUGHNESS, MOST_ROUGHNESS = 0.02, 0.04  # of the coefficients, as in `Spread`
@@ -67,6 +67,10 @@ def importance_sample(
     return sample
 
 
+def spread_of(posterior: Posterior, sample: Sample) -> Spread:
+    return posterior.read(sample).spread(posterior.in_data_units)
+
+
 @dataclass
 class _Drawer:
     """Draws, and keeps count of what that has cost."""
@@ -114,7 +118,7 @@ class _Drawer:
         """How many more to draw now. The budget may leave estimates short of the precision that is
         wanted. It is overdrawn for the least that will do, if that is within reach."""
         most, count = self.affordable(sample.proposal), len(sample.weights)
-        roughness = sample.spread(self.posterior.in_data_units).roughness if self.with_spread else 0
+        roughness = spread_of(self.posterior, sample).roughness if self.with_spread else 0
         needed = count * (sample.mcse / WANTED_MCSE) ** 2
         spare = min(SPARE_FACTOR * needed, SPARE_SHARE * most)
         wanted = max(self.least, needed, spare, count * (roughness / WANTED_ROUGHNESS) ** 2)

@@ -1,6 +1,7 @@
 """A whole variational analysis: fit, correct, and say how far the result can be trusted."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.variational.adagrad import fit_adagrad
 from dmcmc_cli.inference.variational.chains import drift
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
-from dmcmc_cli.inference.variational.importance import MOST_ROUGHNESS, importance_sample
+from dmcmc_cli.inference.variational.grid import grid_over
+from dmcmc_cli.inference.variational.importance import MOST_ROUGHNESS, importance_sample, spread_of
+from dmcmc_cli.inference.variational.mixture import Mixture, pooled
 from dmcmc_cli.inference.variational.natural import fit_natural
 from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.inference.variational.progress import FIT_SHARE, haltable, has_halted
@@ -27,6 +30,7 @@ class Inference:
     method: str
     fit: Fit
     elbo: float
+    sampled: Posterior  # in the coordinates that `sample` has
     sample: Sample
     spread: Spread
     problems: list[str]
@@ -57,7 +61,7 @@ def method_for(has_gradients: bool, settings: ViSettings) -> str:
 
 
 def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) -> Inference:
-    """A regression's posterior is log-concave, so only another kind can have a second mode."""
+    """Given any hyperparameters a regression is log-concave, so only another kind hides a mode."""
     found = _from(None, posterior, settings, rng)
     rival = None if posterior.has_gradients else _rival_of(found, posterior, rng)
     if rival and rival.log_evidence > found.sample.log_evidence:
@@ -71,7 +75,7 @@ def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) 
             "probability, which these estimates leave out. Give priors that tell the modes apart."
         )
     with haltable():
-        if not found.problems and (name := drift(posterior, found.sample, rng)):
+        if not found.problems and (name := drift(found.sampled, found.sample, rng)):
             found.problems.append(
                 f"chains on the exact density drift from the fit in {name}, so it misses part of "
                 "the posterior, such as a funnel or a long tail. Tighten that prior, or "
@@ -88,20 +92,71 @@ def _rival_of(found: Inference, posterior: Posterior, rng: np.random.Generator) 
     return None
 
 
+class _Fitted(NamedTuple):
+    fit: Fit  # as the settings ask
+    elbo: float
+    full: Gaussian  # to be corrected
+    problems: list[str]
+    seconds: float
+
+
 def _from(
     start: Gaussian | None, posterior: Posterior, settings: ViSettings, rng: np.random.Generator
 ) -> Inference:
+    method = method_for(posterior.has_gradients, settings)
+    if posterior.hyperparameters:
+        posterior, fitted = _over_grid(posterior, settings, rng)
+    else:
+        fitted = _fitted(start, posterior, settings, rng)
+    sample, problems = importance_sample(posterior, fitted.full, rng), fitted.problems
+    spread = spread_of(posterior, sample)
+    if not sample.is_sound:
+        problems.append(
+            f"the weights stayed unreliable (Pareto k must be under {MOST_K}, and the error under "
+            f"{MOST_MCSE}), so the posterior is far from Gaussian. Tighten the priors, or "
+            "reparameterise the model."
+        )
+    elif spread.roughness > MOST_ROUGHNESS:
+        problems.append(
+            f"a mean or an sd has a standard error of {spread.roughness:.1%} of that sd, above "
+            f"{MOST_ROUGHNESS:.0%}. Tighten the priors, or reparameterise the model."
+        )
+    return Inference(
+        method, fitted.fit, fitted.elbo, posterior, sample, spread, problems, fitted.seconds
+    )
+
+
+def _over_grid(
+    posterior: Posterior, settings: ViSettings, rng: np.random.Generator
+) -> tuple[Mixture, _Fitted]:
+    """The variational law is then a mixture, of a Gaussian for each node."""
+    watch = Stopwatch()
+    mixture = Mixture(posterior, grid := grid_over(posterior))
+    fits = [_fitted(n.q, part, settings, rng) for n, part in zip(grid.nodes, mixture.parts)]
+    logs = grid.log_masses([own.elbo for own in fits])
+    elbo, best = float(np.logaddexp.reduce(logs)), fits[logs.argmax()]
+    q = pooled([own.fit.q for own in fits], np.exp(logs - elbo))
+    fit = Fit(q, [value + elbo - best.elbo for value in best.fit.trace], best.fit.converged)
+    return mixture, _Fitted(fit, elbo, mixture.start, best.problems, watch.total)
+
+
+def _fitted(
+    start: Gaussian | None, posterior: Posterior, settings: ViSettings, rng: np.random.Generator
+) -> _Fitted:
     method, watch = method_for(posterior.has_gradients, settings), Stopwatch()
     full = None
     if method == "natural":
-        fit = fit_natural(posterior, settings)
+        fit = fit_natural(posterior, settings, start)
     elif settings.optimizer == "adagrad":
         fit = fit_adagrad(posterior, settings, rng)
     else:
         fit = full = fit_score(posterior, settings, rng, start=start)
         if settings.family == "diagonal":
             fit = fit_score(posterior, settings, rng, full.q)
-    seconds, elbo = watch.total, _elbo(posterior, fit, rng)
+    seconds, elbo = (
+        watch.total,
+        fit.trace[-1] if method == "natural" else _elbo(posterior, fit, rng),
+    )
 
     problems = []
     if settings.optimizer == "adagrad":
@@ -122,20 +177,7 @@ def _from(
         full = fit
     if full is None or (not full.converged and posterior.has_gradients):
         full = _best_fit(posterior, ViSettings(), rng, None, start)
-    sample = importance_sample(posterior, full.q, rng)
-    spread = sample.spread(posterior.in_data_units)
-    if not sample.is_sound:
-        problems.append(
-            f"the weights stayed unreliable (Pareto k must be under {MOST_K}, and the error under "
-            f"{MOST_MCSE}), so the posterior is far from Gaussian. Tighten the priors, or "
-            "reparameterise the model."
-        )
-    elif spread.roughness > MOST_ROUGHNESS:
-        problems.append(
-            f"a mean or an sd has a standard error of {spread.roughness:.1%} of that sd, above "
-            f"{MOST_ROUGHNESS:.0%}. Tighten the priors, or reparameterise the model."
-        )
-    return Inference(method, fit, elbo, sample, spread, problems, seconds)
+    return _Fitted(fit, elbo, full.q, problems, seconds)
 
 
 def _best_fit(

@@ -15,28 +15,41 @@ from dmcmc_cli.inference.variational.settings import ViSettings
 
 TOLERANCE = 1e-7  # nats gained by a step
 _SMALLEST_STEP = 1e-6
+_CLIFF = 10.0  # nats
 _DEFAULTS = ViSettings.model_construct()
 
 
 def laplace(posterior: Posterior) -> Gaussian:
-    mean, precision = _mode(posterior)
-    return Gaussian.with_precision(mean, precision)
+    return laplace_with_evidence(posterior, None, 1.0)[0]
 
 
-def _mode(posterior: Posterior) -> tuple[Floats, Floats]:
-    """A point well within one sd of the mode, by Newton's method; and the curvature near it."""
-    mean = np.zeros_like(posterior.start.mean)
+def laplace_with_evidence(
+    posterior: Posterior, start: Gaussian | None, tolerance: float = 0.01
+) -> tuple[Gaussian, float]:
+    mean, precision, value = _mode(posterior, start, tolerance)
+    q = Gaussian.with_precision(mean, precision)
+    return q, value + q.entropy - len(mean) / 2
+
+
+def _mode(
+    posterior: Posterior, start: Gaussian | None = None, tolerance: float = 1.0
+) -> tuple[Floats, Floats, float]:
+    """A point well within `tolerance` variances of the mode, by Newton's method; and the curvature
+    and the log joint near it."""
+    mean = start.mean if start else np.zeros_like(posterior.start.mean)
     here = posterior.expected(mean, None)
-    for _ in range(100):
+    for _ in range(200):
         step = np.linalg.solve(here.curvature, here.gradient)
-        if step @ here.gradient < 1.0:
-            return mean + step, here.curvature
+        if (gain := float(step @ here.gradient)) < tolerance:
+            return mean + step, here.curvature, here.value + gain / 2
         for _ in range(60):
             if (there := posterior.expected(mean + step, None)).value > here.value:
                 break
             step /= 2
+        else:
+            break
         mean, here = mean + step, there
-    return mean, here.curvature
+    return mean, here.curvature, here.value
 
 
 def _promised_gain(q: Gaussian, here: Expectation, family: str) -> float:
@@ -47,7 +60,9 @@ def _promised_gain(q: Gaussian, here: Expectation, family: str) -> float:
     return step @ here.gradient / 2 + mismatch @ mismatch / 4
 
 
-def fit_natural(posterior: Posterior, settings: ViSettings = _DEFAULTS) -> Fit:
+def fit_natural(
+    posterior: Posterior, settings: ViSettings = _DEFAULTS, start: Gaussian | None = None
+) -> Fit:
     def evaluate(mean: Floats, precision: Floats) -> tuple[Gaussian, Expectation, float]:
         if settings.family == "diagonal":
             q = Gaussian(mean, np.diag(precision.diagonal() ** -0.5))
@@ -57,8 +72,14 @@ def fit_natural(posterior: Posterior, settings: ViSettings = _DEFAULTS) -> Fit:
         return q, expected, expected.value + q.entropy
 
     stage = Stage("fitting")
-    mean, precision = _mode(posterior)
+    mean, precision, peak = _mode(posterior, start)
     q, here, elbo = evaluate(mean, precision)
+    # Where only the prior bounds one tail, the Laplace fit spreads over a cliff on the other side.
+    while (
+        here.value < peak - len(mean) - _CLIFF
+        and (narrower := evaluate(mean, 4 * precision))[2] > elbo
+    ):
+        (q, here, elbo), precision = narrower, 4 * precision
     largest = size = min(settings.learning_rate or 1.0, 1.0)
     trace, tolerance = [elbo], max(settings.tolerance or TOLERANCE, 1e-13 * abs(elbo))
     with haltable(FIT_SHARE):

@@ -1,5 +1,6 @@
 """What variational inference asks of a model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.limits import require_memory
 
+REACH = 7.0
+
 
 class Expectation(NamedTuple):
     """Of the log joint, of its gradient, and of its negative Hessian."""
@@ -17,6 +20,26 @@ class Expectation(NamedTuple):
     value: float
     gradient: Floats
     curvature: Floats
+
+
+class Hyperparameter(NamedTuple):
+    """A positive unknown with a log-normal prior, which is cut off at `REACH` sds."""
+
+    name: str
+    median: float
+    log_sd: float
+
+    def log_density(self, log: float) -> float:
+        """Of its log."""
+        z = (log - math.log(self.median)) / self.log_sd
+        return -0.5 * (z * z + math.log(2 * math.pi)) - math.log(self.log_sd)
+
+    def allows(self, log: float) -> bool:
+        return abs(log - math.log(self.median)) < REACH * self.log_sd
+
+    @property
+    def in_words(self) -> str:
+        return f"log-normal, with median {self.median:g} and an sd of {self.log_sd:g} in its log"
 
 
 class Described:
@@ -48,6 +71,8 @@ class Posterior(Described, ABC):
     # Whether exp(coefficient) means anything, and what it is called.
     has_ratios = False
     ratio_columns = ("odds_ratio", "or_low", "or_high")
+    # With any of these, only the posteriors that `given` makes are ever evaluated.
+    hyperparameters: Sequence[Hyperparameter] = ()
 
     @abstractmethod
     def log_joint(self, thetas: Floats) -> Floats:
@@ -59,6 +84,14 @@ class Posterior(Described, ABC):
     def expected(self, mean: Floats, root: Floats | None) -> Expectation:
         """Under N(mean, root rootᵀ), or at `mean` itself."""
         raise NotImplementedError
+
+    def given(self, logs: Sequence[float]) -> Posterior:
+        """The logs of the hyperparameters."""
+        return self
+
+    def read(self, sample: Any) -> Any:
+        """A sample in the terms that are reported, where it was drawn in others."""
+        return sample
 
     def in_data_units(self, thetas: Floats) -> Floats:
         """A linear map of the last axis."""

@@ -37,6 +37,7 @@ class Sample:
     points: Floats
     log_weights: Floats
     proposal: Proposal
+    is_as_drawn: bool = True  # If not, the proposal's frame only gives the points' rough scale.
 
     @cached_property
     def log_evidence(self) -> float:
@@ -72,7 +73,7 @@ class Sample:
     def is_close(self) -> bool:
         """Nearly equal weights share their error with the proposal's own estimates, whose right
         values are known."""
-        return self.proposal.stages == 0 and self.efficiency > CLOSE_EFFICIENCY
+        return self.is_as_drawn and self.proposal.stages == 0 and self.efficiency > CLOSE_EFFICIENCY
 
     def spread(self, in_units: Callable[[Floats], Floats]) -> Spread:
         """After a linear map of the points."""

@@ -15,28 +15,31 @@ LEVELS = np.array([0.025, 0.975])
 def tables(
     posterior: Posterior, found: Inference, rng: np.random.Generator
 ) -> dict[str, pd.DataFrame]:
-    names, sample, q = list(posterior.names), found.sample, found.fit.q
-    points, root = posterior.in_data_units(sample.points), posterior.in_data_units(q.root.T)
-    mean, sd, mcse, _ = found.spread
-    low, high = _interval(posterior, sample, points)
-    columns = {
-        "mean": mean,
-        "sd": sd,
-        "low": low,
-        "high": high,
-    }
+    names, sampled, q = list(posterior.names), found.sampled, found.fit.q
+    sample, d = sampled.read(found.sample), len(names)
+    points, root = sampled.in_data_units(sample.points), posterior.in_data_units(q.root.T)
+    mean, sd, mcse, _ = (column[:d] for column in found.spread)
+    low, high = _interval(sampled, sample, points)[:, :d]
+    columns = {"mean": mean, "sd": sd, "low": low, "high": high}
     with np.errstate(over="ignore"):
         ratios = (
             np.exp([mean, low, high]) if posterior.has_ratios else np.full((3, len(mean)), np.nan)
         )
     columns |= dict(zip(posterior.ratio_columns, ratios))
     columns |= {"q_mean": posterior.in_data_units(q.mean), "q_sd": lengths(root), "mcse": mcse}
-    draws = posterior.in_data_units(sample.resampled(min(DRAWS, len(points)), rng))
+    draws = sampled.in_data_units(sample.resampled(min(DRAWS, len(points)), rng))
+    others = dict(zip((prior.name for prior in posterior.hyperparameters), np.exp(draws[:, d:].T)))
     return {
         "coefficients": pd.DataFrame({"variable": names} | columns),
-        **matrix_tables(names, root.T @ root, draws, {}),
+        **({"hyperparameters": summary_of(others)} if others else {}),
+        **matrix_tables(names, root.T @ root, draws[:, :d], others),
         "elbo": pd.DataFrame({"iteration": range(len(found.fit.trace)), "elbo": found.fit.trace}),
     }
+
+
+def summary_of(draws: dict[str, Floats]) -> pd.DataFrame:
+    rows = [(name, x.mean(), x.std(), *np.quantile(x, LEVELS)) for name, x in draws.items()]
+    return pd.DataFrame(rows, columns=["variable", "mean", "sd", "low", "high"])
 
 
 def matrix_tables(

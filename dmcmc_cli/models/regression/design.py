@@ -1,7 +1,8 @@
 """From the user's table to a design matrix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,15 @@ from dmcmc_cli.models.regression.encoder import (
     Cells,
     Encoder,
     Term,
-    categorical_term,
     read_cells,
+    require_domain,
 )
 from dmcmc_cli.models.regression.family import Response, family_of
+from dmcmc_cli.models.regression.formula import read_formula
+from dmcmc_cli.models.regression.margins import aliased
 from dmcmc_cli.models.regression.rows import read_outcomes, usable_rows
 from dmcmc_cli.models.regression.settings import GlmSettings, RegressionSettings
+from dmcmc_cli.models.regression.terms import learn_terms
 from dmcmc_cli.models.regression.units import Units
 
 
@@ -50,14 +54,20 @@ class Design:
     @property
     def description(self) -> list[str]:
         terms = self.encoder.terms[self.has_intercept_term :]
-        numeric = [term.name for term in terms if not term.levels]
+        numeric = [term.name for term in terms if not term.levels and not term.factors]
         lines = [self.reading, f"response: {self.response.description}"]
         lines.append(f"{len(numeric):,} numeric predictors: {listing(numeric, 12)}")
-        lines += [
-            f"categorical {t.name}: reference {t.levels[0]!r}, against {listing(t.levels[1:])}"
-            for t in terms
-            if t.levels
-        ]
+        for term in terms:
+            name, levels = term.name, term.levels
+            if term.is_category:
+                lines.append(
+                    f"categorical {name}: reference {levels[0]!r}, against {listing(levels[1:])}"
+                )
+            elif levels:
+                knots = listing(f"{knot:.6g}" for knot in sorted(map(float, levels)))
+                lines.append(f"{name}: knots at {knots}; reference {float(levels[0]):.6g}")
+        if products := [term.name for term in terms if term.factors]:
+            lines.append(f"interactions, each only with its main effects: {listing(products, 12)}")
         return lines
 
     @property
@@ -80,7 +90,7 @@ class Design:
         table = self.encoder.table(self.centre, spreads)
         if units.response_centre is not None:
             response: Any = [INTERCEPT * self.has_intercept, "", "", units.response_centre, np.nan]
-            table.loc[len(table)] = response
+            table.loc[len(table)] = [*response, "", "", ""]
         return table
 
 
@@ -94,9 +104,13 @@ def read_design(
     settings: RegressionSettings, *, selecting: bool, rows: pd.Series | None = None
 ) -> Design:
     """`rows` picks some by their numbers, each with the share of its weight that is to count."""
-    table, family = read_data(settings), family_of(settings.kind)
+    table, family = (
+        read_data(settings),
+        family_of(settings.kind, vars(settings).get("distribution")),
+    )
     response, outcomes = read_outcomes(table, family, settings)
-    names = _predictor_names(table, settings, list(outcomes))
+    formula = read_formula(table, settings, list(outcomes))
+    names = formula.columns
     require_memory(
         10.0 * len(names) * len(table.rows), f"{table.name}, as a matrix,", "Use fewer columns"
     )
@@ -119,24 +133,29 @@ def read_design(
             cells[name] = column._replace(values=column.values[kept])
     notes += _doubts({n: c for n, c in cells.items() if n not in declared}, settings)
 
-    terms = {
-        name: Term(names[name])
-        if c.labels is None
-        else categorical_term(names[name], c, response.counts, references.get(name))
-        for name, c in cells.items()
-    }
-    terms = _without_constants(terms, cells, settings, notes, selecting=selecting)
-    always = {table.find(name, "target.always") for name in settings.always}
-    fixed = [name in always for name in terms]
-    columns = [cells.pop(name) for name in terms]
-    term_list = list(terms.values())
+    cells = _without_constants(cells, settings, notes, selecting=selecting)
+    learnt = learn_terms(formula, cells, response.counts, references)
+    for (part, *_), term in learnt.items():
+        if term.transform:
+            values = np.full(len(kept), np.nan)
+            values[kept] = cells[part.column].values
+            require_domain(term, table.column(part.column, "target.terms"), values)
+    terms, n_rows = list(learnt.values()), int(kept.sum())
+    always = {term.name for parts, term in learnt.items() if parts in formula.always}
+    columns = [cells[parts[0].column] for parts in learnt if len(parts) == 1]
+    cells.clear()
     if has_intercept_term := isinstance(settings, GlmSettings) and settings.intercept:
-        term_list, fixed = [Term(INTERCEPT), *term_list], [True, *fixed]
-        columns.insert(0, Cells(np.ones(kept.sum())))
-    encoder, n_rows = Encoder(term_list), int(kept.sum())
+        terms, always = [Term.number(INTERCEPT), *terms], always | {INTERCEPT}
+        columns.insert(0, Cells(np.ones(n_rows)))
+    encoder = Encoder(terms)
     _require_sound(encoder, n_rows, [INTERCEPT] * (settings.intercept and not has_intercept_term))
     matrix = encoder.encode(columns, n_rows)
     centre, scale = _standardize(matrix, response.counts, settings)
+    if (is_out := aliased(encoder, matrix, response.counts, centred=settings.intercept)).any():
+        dropped = dict.fromkeys(compress(encoder.variables, is_out))
+        encoder = Encoder([left for term in terms if (left := term.without(dropped)).variables])
+        matrix, centre, scale = matrix[~is_out], centre[~is_out], scale[~is_out]
+        notes.append(f"Left out, because simpler terms already give them: {listing(dropped, 20)}.")
     used = f"{n_rows:,} rows used"
     used += f", which stand for {response.weights.sum():,.0f}" * bool(settings.weights)
     return Design(
@@ -145,7 +164,7 @@ def read_design(
         matrix=matrix,
         centre=centre,
         scale=scale,
-        always=np.array(fixed, bool),
+        always=np.array([term.name in always for term in encoder.terms], bool),
         response=response,
         rows=table.rows[kept],
         notes=notes,
@@ -153,22 +172,6 @@ def read_design(
         has_intercept=settings.intercept,
         has_intercept_term=has_intercept_term,
     )
-
-
-def _predictor_names(
-    table: Table, settings: RegressionSettings, taken: Sequence[str]
-) -> dict[str, str]:
-    """The table's name for each predictor, and the name to report: the config's, if it has one."""
-    excluded = {table.find(name, "target.exclude") for name in settings.exclude}
-    listed = {table.find(name, "target.predictors"): name for name in settings.predictors or ()}
-    always = {table.find(name, "target.always"): name for name in settings.always}
-    for name in (listed | always).keys() & set(taken):
-        raise InputError(f"target.predictors: {name!r} is part of the response. Remove it.")
-    for name in always.keys() & excluded:
-        raise InputError(f"target.always: {name!r} is also under `exclude`. Keep one.")
-    if settings.predictors is None:
-        listed = {name: name for name in table.names if name not in taken}
-    return {name: shown for name, shown in (listed | always).items() if name not in excluded}
 
 
 def _doubts(cells: dict[str, Cells], settings: RegressionSettings) -> Iterator[str]:
@@ -185,13 +188,8 @@ def _doubts(cells: dict[str, Cells], settings: RegressionSettings) -> Iterator[s
 
 
 def _without_constants(
-    terms: dict[str, Term],
-    cells: dict[str, Cells],
-    settings: RegressionSettings,
-    notes: list[str],
-    *,
-    selecting: bool,
-) -> dict[str, Term]:
+    cells: dict[str, Cells], settings: RegressionSettings, notes: list[str], *, selecting: bool
+) -> dict[str, Cells]:
     """A constant is of use only as it stands, unscaled, or in place of the intercept."""
 
     def is_useless(name: str) -> bool:
@@ -200,18 +198,20 @@ def _without_constants(
             return False
         as_it_stands = not settings.standardize and not selecting
         as_intercept = not settings.intercept and values[0] != 0
-        return bool(terms[name].levels) or not (as_it_stands or as_intercept)
+        return cells[name].labels is not None or not (as_it_stands or as_intercept)
 
-    if useless := set(filter(is_useless, terms)):
+    if useless := set(filter(is_useless, cells)):
         notes.append(f"Left out, because constant: {listing(sorted(useless), 20)}.")
-    return {name: term for name, term in terms.items() if name not in useless}
+    return {name: column for name, column in cells.items() if name not in useless}
 
 
 def _require_sound(encoder: Encoder, n: int, reserved: list[str]) -> None:
     variables = encoder.variables
-    names = pd.Index(variables + reserved)
-    for name in names[names.duplicated()]:
-        raise InputError(f"target.data: two variables would be named {name!r}. Rename the column.")
+    for names in map(pd.Index, (variables + reserved, [term.name for term in encoder.terms])):
+        for name in names[names.duplicated()]:
+            raise InputError(
+                f"target.data: two variables would be named {name!r}. Rename a column."
+            )
     if not variables:
         raise InputError("target.predictors: no predictor is left to fit. Add one that varies.")
     require_memory(

@@ -1,12 +1,17 @@
 """From a table's columns to a regression's variables, in one way for the fit and for new rows.
 
-A term is a number, or a category that becomes an indicator for each level but one. A run keeps its
-encoder as the table `terms`.
+A term is a number, a function of one, a category that becomes an indicator for each level but one,
+a spline that becomes a curve for each knot but one, or the products of other terms' variables. A
+run keeps its encoder as the table `terms`.
 """
 
+import json
 import mmap
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,18 +22,40 @@ from dmcmc_cli.errors import InputError, listing, suggestion
 from dmcmc_cli.files.ids import are_too_many_levels
 from dmcmc_cli.files.spellings import doubtful_twins, find_level, merged_spellings
 from dmcmc_cli.files.table import Column
+from dmcmc_cli.models.regression.transforms import SPLINE, spline_basis, transformed
 
 INTERCEPT = "intercept"
+_SAVED = ["variable", "predictor", "level", "centre", "spread", "column", "transform", "factors"]
 
 
 class Term(NamedTuple):
     name: str
-    levels: tuple[str, ...] = ()  # the reference first; none for a number
+    variables: tuple[str, ...]
+    column: str = ""  # that it is made from, unless it is an interaction
+    transform: str = ""
+    levels: tuple[str, ...] = ()  # or knots. The first have no variable, and the rest one each.
+    factors: tuple[tuple[str, ...], ...] = ()  # of each variable of an interaction
+    margins: tuple[str, ...] = ()
+
+    @classmethod
+    def number(cls, name: str) -> Term:
+        return cls(name, (name,), name)
 
     @property
-    def variables(self) -> list[str]:
-        return (
-            [f"{self.name}[{level}]" for level in self.levels[1:]] if self.levels else [self.name]
+    def is_category(self) -> bool:
+        return bool(self.levels) and not self.transform
+
+    @property
+    def n_references(self) -> int:
+        return max(len(self.levels) - len(self.variables), 0)
+
+    def without(self, dropped: Container[str]) -> Term:
+        is_kept = [variable not in dropped for variable in self.variables]
+        ranks = [False] * self.n_references + is_kept
+        return self._replace(
+            variables=tuple(compress(self.variables, is_kept)),
+            levels=tuple(level for _, level in sorted(zip(ranks, self.levels), key=itemgetter(0))),
+            factors=tuple(compress(self.factors, is_kept)),
         )
 
 
@@ -89,12 +116,25 @@ def categorical_term(name: str, cells: Cells, counts: Floats, reference: str | N
             f"target.reference.{name}: there is no level {reference!r}. "
             f"{suggestion(reference or '', levels)}"
         )
-    return Term(name, (first, *(level for level in levels if level != first)))
+    others = [level for level in levels if level != first]
+    return Term(name, tuple(f"{name}[{level}]" for level in others), name, "", (first, *others))
+
+
+def require_domain(term: Term, column: Column, values: Floats) -> None:
+    """`values` has an entry for each of the column's rows, which is NaN if it is not used."""
+    if term.transform not in ("", SPLINE):
+        is_outside = ~np.isfinite(transformed(values, term.transform)) & ~np.isnan(values)
+        if is_outside.any():
+            raise column.error(
+                row := is_outside.argmax(),
+                f"{term.name} has no finite value at {values[row]:g}. Correct the cell, or change "
+                "the term.",
+            )
 
 
 def read_cells_of(term: Term, column: Column, unseen_level: str | None = None) -> Cells:
     """New rows, whose labels must be levels that the term has, unless one is to stand in."""
-    if not term.levels:
+    if not term.is_category:
         values = column.numbers()
         return Cells(np.where(np.isfinite(values), values, np.nan))
     codes, labels = column.labels()
@@ -129,38 +169,92 @@ class Encoder:
         return [variable for term in self.terms for variable in term.variables]
 
     @cached_property
+    def places(self) -> dict[str, int]:
+        return {variable: place for place, variable in enumerate(self.variables)}
+
+    @cached_property
     def widths(self) -> Ints:
-        return np.array([max(1, len(term.levels) - 1) for term in self.terms], dtype=np.int64)
+        return np.array([len(term.variables) for term in self.terms], dtype=np.int64)
+
+    @cached_property
+    def margins(self) -> dict[int, list[int]]:
+        """By number, for the terms that have any."""
+        numbers = {term.name: number for number, term in enumerate(self.terms)}
+        return {
+            number: sorted(numbers[name] for name in term.margins if name in numbers)
+            for number, term in enumerate(self.terms)
+            if term.margins
+        }
+
+    def columns_of(self, terms: Iterable[int]) -> Ints:
+        return np.array([self.places[v] for term in terms for v in self.terms[term].variables], int)
 
     def encode(self, columns: list[Cells], n_rows: int) -> Floats:
-        """A row for each variable. It empties `columns`, so that no data is in memory twice."""
-        matrix, end = np.empty((len(self.variables), n_rows)), len(self.variables)
-        for term, width in zip(reversed(self.terms), reversed(self.widths)):
-            (values, labels), rows = columns.pop(), matrix[end - width : end]
-            if labels is None:
-                rows[0] = values
-            else:
-                for row, level in zip(rows, term.levels[1:]):
-                    row[:] = values == labels.index(level)
-            end -= width
+        """A row for each variable, from the cells of each term but the interactions, which come
+        last. It empties `columns`, so that no data is in memory twice."""
+        matrix = np.empty((len(self.variables), n_rows))
+        for term in reversed(self.terms[: len(columns)]):
+            first = self.places[term.variables[0]]
+            _fill(matrix[first : first + len(term.variables)], term, columns.pop())
+        for term in self.terms:
+            for variable, factors in zip(term.variables, term.factors):
+                with np.errstate(over="ignore"):
+                    row = matrix[[self.places[name] for name in factors]].prod(axis=0)
+                if np.isinf(row).any():
+                    raise InputError(f"target.terms: {variable} is too large. Rescale its columns.")
+                matrix[self.places[variable]] = row
         return matrix
 
     def table(self, centres: Floats, spreads: Floats) -> pd.DataFrame:
-        """With each variable's centre and sd. A reference level has no variable."""
+        """With each variable's centre, and a typical change in it. A reference has no variable."""
         rows: list[tuple[Any, ...]] = []
-        moments = zip(centres, spreads)
+        changes: dict[str, float] = {}
         for term in self.terms:
-            rows += [("", term.name, level, np.nan, np.nan) for level in term.levels[:1]]
-            levels = term.levels[1:] or [""]
-            for variable, level, (centre, sd) in zip(term.variables, levels, moments):
-                rows.append((variable, term.name, level, centre, 1.0 if level or not sd else sd))
-        return pd.DataFrame(rows, columns=["variable", "predictor", "level", "centre", "spread"])
+            source, skipped = (term.column, term.transform), term.n_references
+            rows += [
+                ("", term.name, level, np.nan, np.nan, *source, "")
+                for level in term.levels[:skipped]
+            ]
+            for i, variable in enumerate(term.variables):
+                place, factors = self.places[variable], term.factors[i] if term.factors else ()
+                level = term.levels[skipped + i] if term.levels else ""
+                changes[variable] = 1.0 if level else spreads[place] or 1.0
+                if factors:
+                    changes[variable] = float(np.prod([changes[name] for name in factors]))
+                product = json.dumps(factors, ensure_ascii=False) if factors else ""
+                moments = centres[place], changes[variable]
+                rows.append((variable, term.name, level, *moments, *source, product))
+        return pd.DataFrame(rows, columns=_SAVED)
 
     @classmethod
     def from_table(cls, table: pd.DataFrame) -> Self:
-        levels: dict[str, list[str]] = {}
-        for variable, name, level in zip(table["variable"], table["predictor"], table["level"]):
-            own = levels.setdefault(name, [])
-            if level:
-                own.insert(len(own) if variable else 0, level)
-        return cls([Term(name, tuple(own)) for name, own in levels.items() if name])
+        if "column" not in table:  # Run folders of format 1 had only plain columns.
+            table = table.assign(column=table["predictor"], transform="", factors="")
+        by_term: dict[str, list[Any]] = {}
+        for row in table[table["predictor"] != ""].itertuples():
+            by_term.setdefault(str(row.predictor), []).append(row)
+        terms = [
+            Term(
+                name=name,
+                variables=tuple(row.variable for row in rows if row.variable),
+                column=rows[0].column,
+                transform=rows[0].transform,
+                levels=tuple(
+                    r.level for r in sorted(rows, key=lambda r: r.variable != "") if r.level
+                ),
+                factors=tuple(tuple(json.loads(row.factors)) for row in rows if row.factors),
+            )
+            for name, rows in by_term.items()
+        ]
+        return cls(terms)
+
+
+def _fill(rows: Floats, term: Term, cells: Cells) -> None:
+    values, labels = cells
+    if labels is not None:
+        for row, level in zip(rows, term.levels[1:]):
+            row[:] = values == labels.index(level)
+    elif term.transform == SPLINE:
+        rows[:] = spline_basis(values, list(map(float, term.levels)))[term.n_references :]
+    else:
+        rows[0] = transformed(values, term.transform) if term.transform else values

@@ -4,17 +4,20 @@ Nothing in a family may import numba, for `vi` and `predict` do not wait for it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.files.table import Column, Table
-from dmcmc_cli.models import KINDS, load
+from dmcmc_cli.inference.variational.posterior import Hyperparameter
+from dmcmc_cli.models import COUNTS, KINDS, load
 
 LEVELS = (0.025, 0.975)
-_HERMITE_NODES = 32
+_FEWEST_NODES, _NODES_AN_SD, _MOST_NODES = 4, 12, 48  # of Gauss–Hermite quadrature
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Response:
     @property
     def counts(self) -> Floats:
         """The observations that each row stands for."""
-        return self.weights * self.sizes if self.are_trials else self.weights
+        return self.weights * (self.sizes if self.are_trials else self.sizes != 0)
 
     def of_rows(self, kept: Array) -> Response:
         rows = {name: getattr(self, name)[kept] for name in ("values", "sizes", "weights")}
@@ -41,7 +44,7 @@ class Response:
     @property
     def description(self) -> str:
         if self.event is None:
-            return " of ".join(self.columns)
+            return (" of " if self.are_trials else " per ").join(self.columns)
         return f"{self.columns[0]} = {self.event}, in {self.values @ self.weights:,.0f} rows"
 
 
@@ -53,25 +56,47 @@ class LinearPredictor(NamedTuple):
     unit: float
 
     def interval(self, errors: Floats | None = None) -> Floats:
-        """Sorting is vectorised, and so faster than the selection that np.quantile uses."""
         values = self.offsets if errors is None else self.offsets + errors
-        places = [int(level * values.shape[1]) for level in LEVELS]
-        return (self.middle + self.unit * np.sort(values, axis=1)[:, places].astype(float)).T
+        return self.middle.T + self.unit * interval_of(values).astype(float)
+
+
+def interval_of(draws: Floats) -> Floats:
+    """Of each row. Sorting is vectorised, and so faster than the selection of np.quantile."""
+    return np.sort(draws, axis=1)[:, [int(level * draws.shape[1]) for level in LEVELS]].T
+
+
+class Rows(NamedTuple):
+    """The rows' log likelihood is Σ (y η - sizes · b(η + offsets)) + constant."""
+
+    sizes: Floats
+    offsets: Floats | None
+    constant: float
 
 
 class Family(ABC):
     ratio_columns: tuple[str, ...] = ()  # of exp(coefficient) and of its interval
+    noise_column: str | None = None  # among the draws, that of any parameter for the spread
+    size_key: str | None = None  # any key that names a column which new rows must have too
 
     @abstractmethod
     def read_response(self, table: Table, settings: Any) -> Response: ...
 
-    @abstractmethod
-    def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
-        """Columns of a prediction. `errors` are residuals for each draw, in η's `unit`, if any."""
+    def read_sizes(self, column: Column) -> Floats:
+        raise NotImplementedError
+
+    def unit(self, noise: Floats | None) -> float:
+        """The scale of η."""
+        return 1.0
 
     @abstractmethod
-    def log_densities(self, eta: Floats, y: Floats, sizes: Floats, sd: Floats | None) -> Floats:
-        """For a column of responses, under each draw of η and of any residual sd."""
+    def predict(
+        self, eta: LinearPredictor, sizes: Floats, noise: Floats | None
+    ) -> dict[str, Floats]:
+        """Columns of a prediction."""
+
+    @abstractmethod
+    def log_densities(self, eta: Floats, y: Floats, sizes: Floats, noise: Floats | None) -> Floats:
+        """For a column of responses, under each draw of η and of any noise."""
 
 
 class ExponentialFamily(Family):
@@ -81,6 +106,10 @@ class ExponentialFamily(Family):
     """
 
     ratio_columns = ("rate_ratio", "rr_low", "rr_high")
+    usual_sd = 2.5  # of the default prior, for a change of one sd
+    dispersion: Hyperparameter | None = None
+    # Notes on a fit, from the response and the mean and variance of each η.
+    check_fit: Any = None
 
     @staticmethod
     @abstractmethod
@@ -95,9 +124,14 @@ class ExponentialFamily(Family):
     def variance(self, mean: Floats) -> Floats:
         """b″(η), from b′(η)."""
 
-    @abstractmethod
     def log_base(self, values: Floats, sizes: Floats) -> Floats:
-        """c(y, n)."""
+        """c(y, n). A family with a dispersion has its own `rows` and `log_densities` instead."""
+        raise NotImplementedError
+
+    def rows(self, response: Response) -> Callable[[float], Rows]:
+        """Given the log of any dispersion. A row that stands for several has their sum of sizes."""
+        constant = float(response.weights @ self.log_base(response.values, response.sizes))
+        return lambda _: Rows(response.weights * response.sizes, None, constant)
 
     def at(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """b and its two derivatives."""
@@ -106,23 +140,32 @@ class ExponentialFamily(Family):
 
     def expected(self, mean: Floats, variance: Floats) -> tuple[Floats, ...]:
         """The same, averaged over a normal η. By Gauss–Hermite, for want of a closed form."""
-        nodes, weights = np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
-        values = self.at(mean + np.outer(nodes, np.sqrt(variance)))
-        return tuple(weights @ part / weights.sum() for part in values)
+        sd = np.sqrt(variance)
+        nodes, weights = _hermite(int(min(_MOST_NODES, _FEWEST_NODES + _NODES_AN_SD * sd.max())))
+        return tuple(weights @ part for part in self.at(mean + np.outer(nodes, sd)))
 
-    def log_densities(self, eta: Floats, y: Floats, sizes: Floats, sd: Floats | None) -> Floats:
+    def log_densities(self, eta: Floats, y: Floats, sizes: Floats, noise: Floats | None) -> Floats:
         base = self.log_base(y[:, 0], sizes[:, 0])[:, None]
         return y * eta - sizes * self.cumulant(np, eta) + base
 
-    def predict(self, eta: LinearPredictor, errors: Floats | None) -> dict[str, Floats]:
+    def predict(
+        self, eta: LinearPredictor, sizes: Floats, noise: Floats | None
+    ) -> dict[str, Floats]:
         """For a row of size 1."""
         low, high = self.mean(eta.interval())
         mean = self.mean(eta.middle.astype(np.float32) + eta.offsets).mean(axis=1)
         return {"mean": mean.astype(float), "low": low, "high": high}
 
 
-def family_of(kind: str) -> Any:
-    return load(KINDS[kind].family or "")()
+@cache
+def _hermite(count: int) -> tuple[Floats, Floats]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
+def family_of(kind: str, distribution: str | None) -> Any:
+    path = f"regression.families.{COUNTS[distribution]}" if distribution else KINDS[kind].family
+    return load(path or "")()
 
 
 def read_counts(column: Column, what: str = "a count") -> Floats:

@@ -91,10 +91,10 @@ def _g_of(given: float | str | None, n: float, p: int) -> tuple[float, Mixing | 
     return float(given), None, f"g = {given:g}"
 
 
-def regular_root(gram: Floats) -> Floats | None:
+def regular_root(gram: Floats, floor: float = SINGULAR) -> Floats | None:
     """Its Cholesky factor, unless its columns are collinear."""
     try:
         root = np.linalg.cholesky(gram)
     except np.linalg.LinAlgError:
         return None
-    return root if (root.diagonal() ** 2 > SINGULAR * gram.diagonal()).all() else None
+    return root if (root.diagonal() ** 2 > floor * gram.diagonal()).all() else None

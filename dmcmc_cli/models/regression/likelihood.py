@@ -10,7 +10,7 @@ import numpy as np
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.limits import thread_pool
 from dmcmc_cli.models.regression.design import Design
-from dmcmc_cli.models.regression.family import ExponentialFamily
+from dmcmc_cli.models.regression.family import ExponentialFamily, Rows
 
 _TILE = 2**15  # numbers that are worked on at once, so that they stay in cache
 
@@ -20,16 +20,20 @@ class Likelihood:
     family: ExponentialFamily
     matrix: Floats  # a row for each variable
     values: Floats
+    rows_given: Callable[[float], Rows]  # the log of any dispersion
     sizes: Floats
+    offsets: Floats | None
     constant: float
 
     @classmethod
     def of(cls, design: Design) -> Likelihood:
-        """A row that stands for several is one with their sum for its value and its size."""
-        family, response, weights = design.family, design.response, design.response.weights
-        constant = float(weights @ family.log_base(response.values, response.sizes))
-        sums = weights * response.values, weights * response.sizes
-        return cls(family, design.matrix, *sums, constant)
+        """A row that stands for several is one with their sum for its value."""
+        family, response = design.family, design.response
+        values, rows_given = response.weights * response.values, family.rows(response)
+        return cls(family, design.matrix, values, rows_given, *rows_given(0.0))
+
+    def given(self, log_dispersion: float) -> Likelihood:
+        return replace(self, **self.rows_given(log_dispersion)._asdict())
 
     def of_columns(self, columns: Ints) -> Likelihood:
         return replace(self, matrix=self.matrix[columns])
@@ -42,12 +46,13 @@ class Likelihood:
         """The mean of η; and the value, slope and curvature in η, averaged as in `expected`."""
         x, y, n = self.matrix[:, rows], self.values[rows], self.sizes[rows]
         eta = mean @ x
+        shifted = eta if self.offsets is None else eta + self.offsets[rows]
         if root is None:
-            cumulant, fitted, variance = self.family.at(eta)
+            cumulant, fitted, variance = self.family.at(shifted)
         else:
             spread = root.T @ x
             cumulant, fitted, variance = self.family.expected(
-                eta, np.einsum("ij,ij->j", spread, spread)
+                shifted, np.einsum("ij,ij->j", spread, spread)
             )
         return eta, y * eta - n * cumulant, y - n * fitted, n * variance
 
@@ -74,6 +79,8 @@ class Likelihood:
             for start in range(0, count, height):
                 tile = slice(start, start + height)
                 eta = thetas[tile] @ x
+                if self.offsets is not None:
+                    eta += self.offsets[rows]
                 if gradient:
                     slopes[tile] = (self.family.mean(eta) * n) @ x.T
                 values[tile] = self.family.cumulant(np, eta) @ n

@@ -1,6 +1,7 @@
-"""The posterior of a family's coefficients under independent normal priors."""
+"""The posterior of a family's coefficients under a normal prior."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,54 +9,85 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Floats, Ints
-from dmcmc_cli.errors import InputError, listing, suggestion
-from dmcmc_cli.files.table import folded
 from dmcmc_cli.inference.variational.gaussian import Gaussian
-from dmcmc_cli.inference.variational.posterior import Expectation, Posterior
+from dmcmc_cli.inference.variational.natural import laplace
+from dmcmc_cli.inference.variational.posterior import Expectation, Hyperparameter, Posterior
 from dmcmc_cli.models.regression.design import Design, read_design
-from dmcmc_cli.models.regression.encoder import INTERCEPT
 from dmcmc_cli.models.regression.likelihood import Likelihood
-from dmcmc_cli.models.regression.settings import GlmSettings, NormalPriors
+from dmcmc_cli.models.regression.normal_prior import (
+    LEARNT_SD,
+    CoefficientPrior,
+    coefficient_prior,
+    prior_in_words,
+)
+from dmcmc_cli.models.regression.settings import GlmSettings
 
 
 class RegressionPosterior(Posterior):
+    """Its hyperparameters are any dispersion, and then any sd that is learnt."""
+
     has_gradients = True
 
-    def __init__(self, likelihood: Likelihood, prior_mean: Floats, prior_sd: Floats) -> None:
-        self.likelihood, self.prior_mean, self.prior_sd = likelihood, prior_mean, prior_sd
-        self.precision = prior_sd**-2.0
-        # Of each coefficient, without the factor 2π:
-        self.log_prior_at_zero = -np.log(prior_sd) - 0.5 * (prior_mean / prior_sd) ** 2
-        self._log_constant = -np.log(prior_sd).sum() - 0.5 * len(prior_sd) * math.log(2 * math.pi)
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        prior: CoefficientPrior,
+        hyperparameters: Sequence[Hyperparameter] = (),
+    ) -> None:
+        self.likelihood, self.prior, self.hyperparameters = likelihood, prior, hyperparameters
         d, n = likelihood.matrix.shape
         self.cost = n * (3 + d / 30) + d * d / 10 + 100
 
+    @staticmethod
+    def parts_of(design: Design, settings: GlmSettings) -> tuple[Any, ...]:
+        learnt = design.family.dispersion, settings.prior.sd == "auto" and LEARNT_SD
+        return (
+            Likelihood.of(design),
+            coefficient_prior(design, settings),
+            list(filter(None, learnt)),
+        )
+
     @cached_property
     def start(self) -> Gaussian:  # type: ignore[override]
-        return Gaussian(self.prior_mean, np.diag(self.prior_sd))
+        return Gaussian(self.prior.mean, np.diag(self.prior.precision.diagonal**-0.5))
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return self.prior.precision.dense()
 
     def of_columns(self, columns: Ints) -> RegressionPosterior:
-        priors = self.prior_mean[columns], self.prior_sd[columns]
-        return RegressionPosterior(self.likelihood.of_columns(columns), *priors)
+        parts = self.likelihood.of_columns(columns), self.prior.of_columns(columns)
+        return RegressionPosterior(*parts, self.hyperparameters)
+
+    def given(self, logs: Sequence[float]) -> RegressionPosterior:
+        likelihood, prior = self.likelihood, self.prior
+        if likelihood.family.dispersion in self.hyperparameters:
+            likelihood = likelihood.given(logs[0])
+        if LEARNT_SD in self.hyperparameters:
+            prior = prior.with_sd(math.exp(logs[-1]))
+        return RegressionPosterior(likelihood, prior)
 
     def log_joint(self, thetas: Floats) -> Floats:
-        return self.likelihood.at(thetas)[0] + self._log_prior(thetas)
+        return self.likelihood.at(thetas)[0] + self.prior.at(thetas)[0]
 
     def with_gradient(self, thetas: Floats) -> tuple[Floats, Floats]:
         values, slopes = self.likelihood.at(thetas, gradient=True)
-        pull = (thetas - self.prior_mean) * self.precision
-        return values + self._log_prior(thetas), slopes - pull
-
-    def _log_prior(self, thetas: Floats) -> Floats:
-        return self._log_constant - 0.5 * (thetas - self.prior_mean) ** 2 @ self.precision
+        log_prior, pull = self.prior.at(thetas)
+        return values + log_prior, slopes + pull
 
     def expected(self, mean: Floats, root: Floats | None) -> Expectation:
         value, gradient, curvature = self.likelihood.expected(mean, root)
-        value += float(self._log_prior(mean))
+        log_prior, pull = self.prior.at(mean)
         if root is not None:
-            value -= 0.5 * (self.precision @ (root * root)).sum()
-        gradient -= (mean - self.prior_mean) * self.precision
-        return Expectation(value, gradient, curvature + np.diag(self.precision))
+            log_prior -= 0.5 * np.vdot(root.T, self.prior.precision.times(root.T))
+        return Expectation(value + float(log_prior), gradient + pull, curvature + self._precision)
+
+    def doubts(self, design: Design) -> list[str]:
+        """About the family, in the light of this model's fit."""
+        if not (check := design.family.check_fit):
+            return []
+        (mean, root), x = laplace(self), self.likelihood.matrix
+        return check(design.response, mean @ x, np.square(root.T @ x).sum(axis=0))
 
 
 class RegressionFit(RegressionPosterior):
@@ -66,9 +98,10 @@ class RegressionFit(RegressionPosterior):
     def __init__(self, settings: GlmSettings, rows: Any = None) -> None:
         self.design = design = read_design(settings, selecting=False, rows=rows)
         self.require_room(len(design.matrix))
-        super().__init__(Likelihood.of(design), *coefficient_priors(design, settings.prior))
-        self.names, self.notes, self.units = design.encoder.variables, design.notes, design.units()
+        super().__init__(*self.parts_of(design, settings))
+        self.names, self.units = design.encoder.variables, design.units()
         self.description = [*design.description, prior_in_words(design, settings)]
+        self.notes = [*design.notes, *self.doubts(design)]
         self.ratio_columns = design.family.ratio_columns
         self.rows, self.outcomes = design.rows, design.outcomes
 
@@ -77,32 +110,3 @@ class RegressionFit(RegressionPosterior):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"terms": self.design.terms_table(self.units)}
-
-
-def prior_in_words(design: Design, settings: GlmSettings) -> str:
-    prior, unit = settings.prior, "one sd" if settings.standardize else "one unit"
-    parts = [f"normal with mean {prior.mean:g} and sd {prior.sd:g}, for a change of {unit}"]
-    if design.has_intercept_term and INTERCEPT not in prior.coefficients:
-        parts.append(f"for the intercept, mean 0 and sd {prior.intercept_sd:g}")
-    if own := [f"{name} {p.mean:g} ± {p.sd:g}" for name, p in prior.coefficients.items()]:
-        parts.append(f"in the data's units, {listing(own)}")
-    return f"prior on coefficients: {'; '.join(parts)}"
-
-
-def coefficient_priors(design: Design, prior: NormalPriors) -> tuple[Floats, Floats]:
-    """Means and sds, on the scale of the design matrix."""
-    encoder = design.encoder
-    mean, sd = np.full(len(design.scale), prior.mean), np.full(len(design.scale), prior.sd)
-    if design.has_intercept_term:
-        mean[0], sd[0] = 0.0, prior.intercept_sd
-    places: dict[str, Any] = {folded(name): i for i, name in enumerate(encoder.variables)}
-    places |= {name: i for i, name in enumerate(encoder.variables)}
-    for name, own in prior.coefficients.items():
-        i = places.get(name, places.get(folded(name)))
-        if i is None:
-            raise InputError(
-                f"target.prior.coefficients: there is no coefficient {name!r}. "
-                f"{suggestion(name, encoder.variables)}"
-            )
-        mean[i], sd[i] = own.mean * design.scale[i], own.sd * design.scale[i]
-    return mean, sd

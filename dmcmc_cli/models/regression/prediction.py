@@ -15,12 +15,20 @@ from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.limits import thread_pool
-from dmcmc_cli.models.regression.encoder import INTERCEPT, Encoder, Term, read_cells_of
+from dmcmc_cli.models.regression.encoder import (
+    INTERCEPT,
+    Cells,
+    Encoder,
+    Term,
+    read_cells_of,
+    require_domain,
+)
 from dmcmc_cli.models.regression.family import Family, LinearPredictor, Response, family_of
 from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NOISE
 
 log = logging.getLogger(__name__)
 _BLOCK_ROWS = 64
+_MISSING = "the value is missing. Fill it in, or remove the row."
 _HEADER_HINTS = 50  # names, which are enough to find the header by
 
 
@@ -30,12 +38,19 @@ def predictions(run: Result, source: Source, sheet: str | None) -> pd.DataFrame:
             f"{run.folder or 'This'} is not a finished run of one regression model. For a "
             "comparison or a sweep, name one of the folders inside it."
         )
-    settings, (draws, noise) = run.config["target"], _coefficient_draws(run)
-    table = _new_rows(source, sheet, terms := _terms_of(run), settings)
+    settings, family, terms = run.config["target"], _family_of(run), _terms_of(run)
+    (draws, noise), size_name = _coefficient_draws(run, family), settings.get(family.size_key)
+    table = _new_rows(source, sheet, terms, settings, size_name)
+    sizes = family.read_sizes(table.column(size_name, "data")) if size_name else None
     x, complete = _encoded(table, terms, draws.columns, settings["missing"])
+    if sizes is not None and (gaps := complete & np.isnan(sizes)).any():
+        if settings["missing"] == "error":
+            raise table.column(size_name, "data").error(gaps.argmax(), _MISSING)
+        complete &= ~gaps
     if lacking := (~complete).sum():
         log.warning(f"{lacking:,} of {len(x):,} rows lack a value, and get no prediction.")
-    found = _predicted(family_of(run.run["kind"]), x[complete], draws.to_numpy(), noise)
+    sizes = np.ones(complete.sum()) if sizes is None else sizes[complete]
+    found = _predicted(family, x[complete], sizes, draws.to_numpy(), noise)
     found = found.set_axis(np.flatnonzero(complete)).reindex(range(len(x)))
     keys: dict[str, Any] = {"row": np.arange(1, len(x) + 1)}
     for name in _id_columns(table, source, terms, settings):
@@ -48,11 +63,16 @@ def predictions(run: Result, source: Source, sheet: str | None) -> pd.DataFrame:
 def held_out(run: Result, table: Table, places: Ints, response: Response) -> pd.DataFrame:
     """Predictions and log scores for some rows of the table that the run's own came from. A level
     that only they have is predicted as the reference is."""
-    draws, noise = _coefficient_draws(run)
-    x = _encoded(table, _terms_of(run), draws.columns, "drop", allows_unseen=True)[0][places]
-    found = _predicted(family_of(run.run["kind"]), x, draws.to_numpy(), noise, response)
-    facts = {"observed": response.values, "size": response.sizes, "weight": response.weights}
+    draws, noise = _coefficient_draws(run, family := _family_of(run))
+    x = _encoded(table, _terms_of(run), draws.columns, "drop", places)[0][places]
+    found = _predicted(family, x, response.sizes, draws.to_numpy(), noise, response.values)
+    sizes = 1.0 if family.size_key else response.sizes  # Its predictions allow for them already.
+    facts = {"observed": response.values, "size": sizes, "weight": response.weights}
     return found.assign(**facts).set_axis(places)
+
+
+def _family_of(run: Result) -> Family:
+    return family_of(run.run["kind"], run.config["target"].get("distribution"))
 
 
 def _terms_of(run: Result) -> list[Term]:
@@ -60,10 +80,15 @@ def _terms_of(run: Result) -> list[Term]:
     return [term for term in terms if term.name != INTERCEPT or not has_intercept]
 
 
-def _new_rows(source: Source, sheet: str | None, terms: list[Term], settings: Any) -> Table:
-    numbers = {folded(term.name) for term in terms if not term.levels}
+def _new_rows(
+    source: Source, sheet: str | None, terms: list[Term], settings: Any, size_name: str | None
+) -> Table:
+    numbers = {folded(term.column) for term in terms if not term.is_category}
+    columns = list(dict.fromkeys(term.column for term in terms if term.column))
+    if size_name:
+        numbers, columns = numbers | {folded(size_name)}, [*columns, size_name]
     layout = Layout(
-        expected=tuple(term.name for term in terms[:_HEADER_HINTS]),
+        expected=tuple(columns[:_HEADER_HINTS]),
         sheet=sheet,
         decimal=settings["decimal"],
         text=lambda names: [name for name in names if folded(name) not in numbers],
@@ -72,14 +97,14 @@ def _new_rows(source: Source, sheet: str | None, terms: list[Term], settings: An
         keeps_blank_rows=True,
     )
     table = read_table(source, layout)
-    if absent := [repr(term.name) for term in terms if not table.has(term.name)]:
+    if absent := [repr(name) for name in columns if not table.has(name)]:
         raise InputError(f"{table.name}: it lacks the model's {listing(absent)}. Add them.")
     return table
 
 
 def _id_columns(table: Table, source: Source, terms: list[Term], settings: Any) -> list[str]:
     """By which the predictions can be joined to the rows. A DataFrame keeps its own index."""
-    modelled = {folded(name) for name in (settings["response"], *(term.name for term in terms))}
+    modelled = {folded(name) for name in (settings["response"], *(term.column for term in terms))}
     excluded = set(map(folded, settings["exclude"]))
 
     def is_key(column: Column) -> bool:
@@ -92,19 +117,28 @@ def _id_columns(table: Table, source: Source, terms: list[Term], settings: Any) 
     return indexes + [column.name for column in table.peek(others) if is_key(column)]
 
 
-def _coefficient_draws(run: Result) -> tuple[pd.DataFrame, Floats | None]:
-    """A row for each draw; and where the family has one, that draw's residual sd."""
+def _coefficient_draws(run: Result, family: Family) -> tuple[pd.DataFrame, Floats | None]:
+    """A row for each draw; and where the family has one, that draw's noise."""
+    name = family.noise_column
     if "coefficient_draws" in run.table_names:
         long = run.coefficient_draws
         draws = long.pivot(index="draw", columns="variable", values="value").fillna(0.0)
         draws = draws.reindex(range(COEFFICIENT_DRAWS), fill_value=0.0)
-        noise = long.groupby("draw")[NOISE].first() if NOISE in long else None
+        noise = long.groupby("draw")[name].first().to_numpy() if name else None
     else:
-        own = ["chain", "draw", *[NOISE] * (run.run["method"] == "closed_form")]
-        noise, draws = run.draws[NOISE] if NOISE in own else None, run.draws.drop(columns=own)
-        draws = draws.rename(columns={f"x[{name}]": name for name in own})
-    if noise is None:
-        return draws, None
+        variables = run.coefficients[
+            "variable"
+        ]  # One that is named like another column is x[name].
+        names = {f"x[{name}]": name for name in variables}
+        names = {
+            name: own
+            for name, own in names.items()
+            if name in run.draws and name not in names.values()
+        }
+        draws = run.draws.drop(columns=list(names.values())).rename(columns=names)[variables]
+        noise = run.draws[name].to_numpy() if name else None
+    if name != NOISE:
+        return draws, noise
     # A linear model's own means are more precise than those of a few thousand draws.
     table, column = (
         ("inclusion", "coef_mean") if "inclusion" in run.table_names else ("coefficients", "mean")
@@ -113,36 +147,40 @@ def _coefficient_draws(run: Result) -> tuple[pd.DataFrame, Floats | None]:
     centres = run.terms[run.terms["variable"] != ""].set_index("variable")["centre"]
     if run.config["target"]["intercept"]:
         means[INTERCEPT] = centres[INTERCEPT] - (means * centres).drop(INTERCEPT).sum()
-    return draws - draws.mean() + means, noise.to_numpy()
+    return draws - draws.mean() + means, noise
 
 
 def _encoded(
-    table: Table,
-    terms: list[Term],
-    variables: pd.Index,
-    missing: str,
-    *,
-    allows_unseen: bool = False,
+    table: Table, terms: list[Term], variables: pd.Index, missing: str, held: Ints | None = None
 ) -> tuple[Floats, Array]:
-    """A column for each of `variables`, and whether each row has all the values that it needs."""
-    encoder = Encoder([term for term in terms if term.levels or term.name in variables])
-    names = [table.find(term.name, "data") for term in encoder.terms]
-    cells = [
-        read_cells_of(term, column, term.levels[0] if term.levels and allows_unseen else None)
-        for term, column in zip(encoder.terms, table.columns(names))
-    ]
+    """A column for each of `variables`, and whether each row has all the values that it needs.
+
+    Given rows that were `held` out, the others are ignored, and a new level is the reference.
+    """
+    encoder = Encoder(
+        [term for term in terms if term.is_category or any(v in variables for v in term.variables)]
+    )
+    singles = [term for term in encoder.terms if term.column]
+    names = [table.find(term.column, "data") for term in singles]
+
+    def read(term: Term, column: Column) -> Cells:
+        stand_in = term.levels[0] if term.is_category and held is not None else None
+        values, labels = read_cells_of(term, column, stand_in)
+        if held is not None:
+            values = np.where(np.isin(np.arange(len(values)), held), values, np.nan)
+        require_domain(term, column, values)
+        return Cells(values, labels)
+
+    columns = {column.name: column for column in table.columns(list(dict.fromkeys(names)))}
+    cells = [read(term, columns[name]) for term, name in zip(singles, names)]
     n_gaps = sum((np.isnan(column.values) for column in cells), np.zeros(len(table.rows), int))
     complete, is_partial = n_gaps == 0, (n_gaps > 0) & (n_gaps < len(cells))
     if is_partial.any() and missing == "error":
         row = is_partial.argmax()
         name = next(name for name, column in zip(names, cells) if np.isnan(column.values[row]))
-        raise table.column(name, "data").error(
-            row, "the value is missing. Fill it in, or remove the row."
-        )
-    x, places = (
-        np.ones((len(variables), len(complete))),
-        variables.get_indexer(pd.Index(encoder.variables)),
-    )
+        raise table.column(name, "data").error(row, _MISSING)
+    x = np.ones((len(variables), len(complete)))
+    places = variables.get_indexer(pd.Index(encoder.variables))
     for place, values in zip(places, encoder.encode(cells, len(complete))):
         if place >= 0:
             x[place] = values
@@ -150,23 +188,25 @@ def _encoded(
 
 
 def _predicted(
-    family: Family, x: Floats, draws: Floats, noise: Floats | None, response: Response | None = None
+    family: Family,
+    x: Floats,
+    sizes: Floats,
+    draws: Floats,
+    noise: Floats | None,
+    observed: Floats | None = None,
 ) -> pd.DataFrame:
-    centre, unit = draws.mean(axis=0), 1.0 if noise is None else noise.mean()
-    deviations, errors = (draws - centre).T / unit, None
-    if noise is not None:
-        errors = np.random.default_rng(0).standard_normal(len(draws), np.float32)
-        errors *= noise / unit
+    centre, unit = draws.mean(axis=0), family.unit(noise)
+    deviations = (draws - centre).T / unit
 
     def of_rows(at: slice) -> dict[str, Floats]:
         rows = x[at]
         eta = LinearPredictor(
             (rows @ centre)[:, None], (rows @ deviations).astype(np.float32), unit
         )
-        found = family.predict(eta, errors)
-        if response is not None:
-            y, sizes = response.values[at, None], response.sizes[at, None]
-            logs = family.log_densities(eta.middle + unit * eta.offsets, y, sizes, noise)
+        found = family.predict(eta, sizes[at], noise)
+        if observed is not None:
+            y, n = observed[at, None], sizes[at, None]
+            logs = family.log_densities(eta.middle + unit * eta.offsets, y, n, noise)
             top = logs.max(axis=1)
             found["log_score"] = top + np.log(np.exp(logs - top[:, None]).mean(axis=1))
         return found

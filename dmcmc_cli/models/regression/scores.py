@@ -10,8 +10,8 @@ Score = tuple[float, float]
 
 
 def scores(held: pd.DataFrame, *, is_yes_no: bool) -> pd.DataFrame:
-    """`held` has a row's `observed` total in so many trials or so much exposure (its `size`), the
-    rows that it stands for (`weight`), and its predictions."""
+    """`held` has a row's `observed` total in so many trials (its `size`), the rows
+    that it stands for (`weight`), and its predictions."""
     y, size, weight, mean = held[["observed", "size", "weight", "mean"]].to_numpy(float).T
     found = {"log_score": _mean(held["log_score"].to_numpy(), weight)}
     if is_yes_no:

@@ -59,9 +59,15 @@ class NormalPrior(Section):
 
 class NormalPriors(ModelPriorSettings):
     mean: float = 0.0
-    sd: Scale = 2.5
+    sd: Annotated[Any, either(Scale | Literal["auto"], "a positive number, or auto")] = None
     intercept_sd: Scale = 10.0
     coefficients: dict[Label, NormalPrior] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _centred(self) -> Self:
+        if self.sd == "auto" and self.mean:
+            raise ValueError("sd: auto shrinks toward 0, so it takes no other mean")
+        return self
 
 
 class RegressionSettings(TableSettings):
@@ -71,6 +77,7 @@ class RegressionSettings(TableSettings):
     response: Label
     weights: Label | None = None
     predictors: Labels | None = None
+    terms: Labels = Field(default_factory=list)
     exclude: Labels = Field(default_factory=list)
     always: Labels = Field(default_factory=list)
     categorical: Labels = Field(default_factory=list)

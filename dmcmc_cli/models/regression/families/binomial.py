@@ -36,9 +36,7 @@ class BinomialSettings(GlmSettings):
     trials: Label | None = None
 
 
-class Binomial(ExponentialFamily):
-    ratio_columns = ("odds_ratio", "or_low", "or_high")
-
+class Logit(ExponentialFamily):
     @staticmethod
     def cumulant(xp: Any, eta: Any) -> Any:
         return xp.maximum(xp.log(xp.exp(xp.minimum(eta, _LINEAR)) + 1.0), eta)
@@ -49,6 +47,10 @@ class Binomial(ExponentialFamily):
 
     def variance(self, mean: Floats) -> Floats:
         return mean * (1 - mean)
+
+
+class Binomial(Logit):
+    ratio_columns = ("odds_ratio", "or_low", "or_high")
 
     def log_base(self, values: Floats, sizes: Floats) -> Floats:
         logs, (y, n) = np.zeros(len(values)), (each[sizes > 1] for each in (values, sizes))

@@ -33,7 +33,8 @@ class Births(Kernel):
         largest = np.maximum(data.max(axis=1), -data.min(axis=1)) ** 2
         is_lopsided = (largest > LOPSIDED * np.einsum("ij,ij->i", data, data))[space.firsts]
         is_lopsided &= space.widths == 1
-        return cls(frozen(is_lopsided, bool), frozen(whole.prior_mean), frozen(whole.prior_sd))
+        sds = whole.prior.precision.diagonal**-0.5
+        return cls(frozen(is_lopsided, bool), frozen(whole.prior.mean), frozen(sds))
 
     @outline
     def step(self, state: ExactState, rng: Variates) -> bool:

@@ -21,6 +21,7 @@ class Coefficients(ABC):
     units: Units
     gram: GramSource  # of the columns as they are, for their correlations
     features: Literal["values", "conditional means"]
+    hyperparameters: tuple[str, ...] = ()  # that are read, after the size
     most_enumerable: int
     cost_of_a_model: float  # to `solve`
 

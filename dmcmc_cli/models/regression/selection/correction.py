@@ -28,6 +28,7 @@ class Tests(Record):
     untested: int  # proposals that are still to be
     made: int = 0
     passed: int = 0
+    factorised: int = 0  # rows of `root`
     # Of the present proposal:
     shared: int = 0  # columns
     log_excess: float = 0.0
@@ -39,13 +40,19 @@ class CoefficientCorrection(Correction):
     tests: Tests
     # Scratch:
     order: Ints  # of working columns
+    places: Ints  # in the data, of the rows of `root`
     centre: Floats
     root: Floats
 
     @classmethod
     def of(cls, state: ExactState, pcn_step: float, *, is_poor: bool, is_new: bool) -> Self:
         size = len(state.columns)
-        scratch = np.zeros(size, np.int64), np.zeros(size), np.zeros((size, size))
+        scratch = (
+            np.zeros(size, np.int64),
+            np.zeros(size, np.int64),
+            np.zeros(size),
+            np.zeros((size, size)),
+        )
         return cls(pcn_step, SHORT_SHARE * is_poor, Tests(untested=BURN_IN * is_new), *scratch)
 
     @outline
@@ -114,11 +121,19 @@ class CoefficientCorrection(Correction):
     def factorise(self, state: ExactState, count: int) -> None:
         """With L Lᵀ the precision of the columns in `order`, set `root` = L, `centre` = L⁻¹ b."""
         gram, columns = state.surrogate.gram, state.surrogate.working.columns
+        done = 0  # A model's first columns are seldom changed, and so neither are their rows.
+        while (
+            done < min(count, self.tests.factorised)
+            and self.places[done] == columns[self.order[done]]
+        ):
+            done += 1
         for i in range(count):
-            self.centre[i] = gram.products[columns[self.order[i]]]
-            for j in range(i + 1):
+            self.places[i] = columns[self.order[i]]
+            self.centre[i] = gram.products[self.places[i]]
+            for j in range(i + 1 if i >= done else 0):
                 self.root[i, j] = gram.entry(columns, self.order[i], self.order[j])
-        la.cholesky(self.root, count, 0.0)
+        la.extend_cholesky(self.root, done, count, 0.0)
+        self.tests.factorised = count
         la.solve_lower(self.root, self.centre[:count])
 
     def whiten_old_coefficients(self, state: ExactState) -> None:

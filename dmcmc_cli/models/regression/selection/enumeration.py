@@ -20,6 +20,7 @@ from dmcmc_cli.inference.observer import Estimates, Observer
 from dmcmc_cli.limits import thread_pool
 from dmcmc_cli.models.regression.g_prior import SINGULAR
 from dmcmc_cli.models.regression.selection.gram import GramSource
+from dmcmc_cli.models.regression.selection.heredity import Heredity
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.tally import Tally, pooled
 from dmcmc_cli.models.regression.selection.walk import set_bit
@@ -82,35 +83,45 @@ class Search(Struct):
     """
 
     marginal: Any
-    starts: Ints  # of each predictor's columns
+    order: Ints  # of the predictors, which are known by their ranks in it
+    starts: Ints  # of each one's columns
     log_odds: Floats
-    by_size: Floats
+    log_if_barred: Floats
+    by_barred_and_size: Floats
+    heredity: Heredity
+    most: int  # predictors in a model
     share: int
     level: Level
+    x: Array
     # By depth:
-    last: Ints  # the predictor that was added, or last tried as a child
+    last: Ints  # the rank that was added, or last tried as a child
     n_columns: Ints
     log_priors: Floats
     reduced: Floats
     inverse_diagonals: Floats  # 0 for columns that are not in the model
 
-    def descend(self, predictor: int) -> bool:
-        """Add a predictor, unless that would make the model singular."""
-        depth = self.level.depth
-        first, end = self.starts[predictor], self.starts[predictor + 1]
+    def descend(self, rank: int) -> bool:
+        """Add a predictor, unless it is barred or would make the model singular."""
+        depth, predictor = self.level.depth, self.order[rank]
+        if self.heredity.is_barred(self.x, predictor, predictor):
+            return False
+        first, end = self.starts[rank], self.starts[rank + 1]
         self.n_columns[depth + 1] = self.n_columns[depth] + end - first
         for column in range(first, end):
             source = depth if column == first else depth + 1
             if self.reduced[source, column, column] <= SINGULAR * self.reduced[-1, column, column]:
                 return False
-            is_leaf = column == end - 1 and self.by_size[depth + 2] == -math.inf
+            is_leaf = column == end - 1 and depth + 1 == self.most
             _pivot_on(self, source, depth + 1, column, is_leaf)
         self.log_priors[depth + 1] = self.log_priors[depth] + self.log_odds[predictor]
-        self.last[depth + 1], self.level.depth = predictor, depth + 1
+        self.last[depth + 1], self.level.depth = rank, depth + 1
+        self.x[predictor] = 1
         return self.n_columns[depth + 1] <= self.marginal.dof or self.ascend()
 
     def ascend(self) -> bool:
         self.level.depth -= 1
+        if self.level.depth >= 0:
+            self.x[self.order[self.last[self.level.depth]]] = 0
         return False
 
     def to_next(self) -> bool:
@@ -118,7 +129,7 @@ class Search(Struct):
         level = self.level
         while level.depth >= 0:
             child = self.last[level.depth] = self.last[level.depth] + 1
-            if child == len(self.log_odds) or self.by_size[level.depth + 1] == -math.inf:
+            if child == len(self.log_odds) or level.depth == self.most:
                 self.ascend()
             elif self.descend(child):
                 if level.depth > SHARED_DEPTH:
@@ -139,7 +150,9 @@ class Search(Struct):
         log_bayes_factor, level.first, level.second = self.marginal.integrate(
             self.r_squared(), self.n_columns[depth]
         )
-        level.log_target = log_bayes_factor + self.log_priors[depth] + self.by_size[depth]
+        n_barred, logs = self.heredity.barred(self.x, self.log_if_barred)
+        log_prior = self.log_priors[depth] + logs + self.by_barred_and_size[n_barred, depth]
+        level.log_target = log_bayes_factor + log_prior
 
     def log_target(self) -> float:
         return self.level.log_target
@@ -147,7 +160,7 @@ class Search(Struct):
     def pack(self, out: Array) -> None:
         fill(out, 0)
         for depth in range(self.level.depth):
-            set_bit(out, self.last[depth])
+            set_bit(out, self.order[self.last[depth]])
 
 
 class SearchObserver(Observer):
@@ -218,7 +231,7 @@ def _begin(search: Search) -> bool:
 def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], Any]) -> Weighed:
     if space.n_columns > MOST_COLUMNS:
         raise InputError(f"target: exact takes at most {MOST_COLUMNS} columns. Use `dmcmc sample`.")
-    order = space.columns_in(np.ones(space.n_predictors))
+    order = space.columns_for(_widest_first(space))
     y = len(order)
     gram = np.zeros((-(-(y + 1) // 16) * 16,) * 2)
     gram[:y, :y], gram[y, y] = source.block(order, order), 1.0
@@ -245,16 +258,29 @@ def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], A
     )
 
 
+def _widest_first(space: Space) -> Ints:
+    """The first is added once, and the last to half of all models. Margins come before heirs."""
+    widths = space.widths.copy()
+    for heir in space.heredity.heirs:
+        np.maximum.at(widths, space.heredity.margins_of(heir), space.widths[heir])
+    return np.argsort(-widths, kind="stable")
+
+
 def _run(space: Space, gram: Floats, marginal: Any, share: int) -> tuple[Tally, Leaders, Leaders]:
-    depths = int(np.sum(space.prior.by_size > -np.inf)) + 1
+    depths = space.prior.most + 2
     n_always = len(space.always_columns)
     search = Search(
         marginal=marginal,
-        starts=frozen(n_always + np.append(0, np.cumsum(space.widths)), np.int64),
+        order=frozen(order := _widest_first(space), np.int64),
+        starts=frozen(n_always + np.append(0, np.cumsum(space.widths[order])), np.int64),
         log_odds=frozen(space.prior.log_odds),
-        by_size=frozen(np.append(space.prior.by_size, -np.inf)),
+        log_if_barred=frozen(space.prior.log_if_barred),
+        by_barred_and_size=frozen(space.prior.by_barred_and_size),
+        heredity=space.heredity,
+        most=space.prior.most,
         share=share,
         level=Level(),
+        x=np.zeros(space.n_predictors, np.int8),
         last=np.full(depths, -1),
         n_columns=np.full(depths, n_always),
         log_priors=np.zeros(depths),

@@ -5,50 +5,26 @@ exp(c η - w η² / 2), so that the coefficients integrate out. This state is th
 test against the exact likelihood, and only it is ever read.
 """
 
-from functools import cache
-from typing import Any, Self
+import math
+from typing import Self
 
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.compiled import Record, Struct, outline
-from dmcmc_cli.compiled.vector import VectorMath, add_scaled, copy, fill
+from dmcmc_cli.compiled import Record, outline
+from dmcmc_cli.compiled.vector import add_scaled, copy, dot, fill, weighted_dot
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.state import Continuous, State
+from dmcmc_cli.models.regression.selection.excess import Excess
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
 
 _BLOCK = 1024  # rows, which stay in cache
 
 
-@cache
-def compiled_family(family: Any) -> Any:
-    """A struct with the family's own `cumulant` as a method, and so with itself as `xp`."""
-    members = {"cumulant": family.cumulant, "__module__": family.__module__}
-    return type(VectorMath)(family.__name__, (VectorMath,), members)()  # type: ignore[misc]
-
-
-class Excess(Struct):
-    """The log of the exact likelihood over the surrogate's."""
-
-    family: Any
-    data: Floats
-    linear: Floats  # y - c
-    curvatures: Floats  # w
-    sizes: Floats
-    constant: float
-
-    def of_rows(self, start: int, eta: Floats) -> float:
-        linear, sizes, curvatures = self.linear[start:], self.sizes[start:], self.curvatures[start:]
-        total = 0.0
-        for row in range(len(eta)):
-            quadratic = (linear[row] + 0.5 * curvatures[row] * eta[row]) * eta[row]
-            total += quadratic - sizes[row] * self.family.cumulant(eta[row])
-        return total
-
-
 class Slopes(Continuous):
     coefficients: Floats  # by column of the data. Those outside the model mean nothing.
+    logs: Floats  # of any hyperparameters
 
 
 class Accepted(Record):
@@ -67,14 +43,16 @@ class ExactState(State):
     packed: Array  # its bits
     # Scratch:
     vector: Floats
-    eta: Floats  # left at zero, so that no row's data goes into a checkpoint
+    # These are left at zero, so that no row's data goes into a checkpoint.
+    eta: Floats
+    bends: Floats
 
     @classmethod
-    def around(cls, surrogate: SelectionWalk, excess: Excess, blank: Array) -> Self:
+    def around(cls, surrogate: SelectionWalk, excess: Excess, logs: Floats, blank: Array) -> Self:
         capacity = len(surrogate.factor.active)
         return cls(
             x=surrogate.x.copy(),
-            continuous=Slopes.of(coefficients=np.zeros(len(excess.data))),
+            continuous=Slopes.of(coefficients=np.zeros(len(excess.data)), logs=logs),
             now=surrogate.now,
             surrogate=surrogate,
             excess=excess,
@@ -83,6 +61,7 @@ class ExactState(State):
             packed=blank.copy(),
             vector=np.zeros(capacity),
             eta=np.zeros(_BLOCK),
+            bends=np.zeros(_BLOCK),
         )
 
     def restore(self) -> None:
@@ -116,15 +95,48 @@ class ExactState(State):
     @outline
     def log_excess(self, columns: Ints) -> float:
         """At the coefficients in `vector`."""
-        excess, total = self.excess, self.excess.constant
-        for start in range(0, len(excess.sizes), _BLOCK):
-            end = min(start + _BLOCK, len(excess.sizes))
-            eta = self.eta[: end - start]
-            for i, column in enumerate(columns):
-                add_scaled(eta, self.vector[i], excess.data[self.place(column)][start:end])
-            total += excess.of_rows(start, eta)
-            fill(eta, 0.0)
+        excess, logs, places = self.excess, self.continuous.logs, self.surrogate.working.columns
+        total = excess.exact.constant_at(logs)
+        total += excess.prior.log_ratio(places, columns, self.vector, logs)
+        for start in range(0, len(excess.linear), _BLOCK):
+            count = self.predict(columns, start)
+            total += excess.of_rows(start, self.eta[:count], logs)
+            fill(self.eta[:count], 0.0)
         return total
+
+    def predict(self, columns: Ints, start: int) -> int:
+        """Put η in `eta` for a block of rows, and return their number."""
+        end = min(start + _BLOCK, len(self.excess.linear))
+        for i, column in enumerate(columns):
+            add_scaled(self.eta, self.vector[i], self.excess.data[self.place(column)][start:end])
+        return end - start
+
+    @outline
+    def differentiate(self, columns: Ints, gradient: Floats, curvature: Floats) -> None:
+        """The gradient of `log_excess`; and given room, the lower half of its negative Hessian."""
+        excess, logs, is_curved = self.excess, self.continuous.logs, len(curvature) > 0
+        change = excess.prior.change(logs)
+        for i, column in enumerate(columns):
+            gradient[i] = 0.0
+            for j, other in enumerate(columns):
+                entry = change * excess.prior.shape(self.place(column), self.place(other))
+                gradient[i] -= entry * self.vector[j]
+                if is_curved:
+                    curvature[i, j] = entry
+        for start in range(0, len(excess.linear), _BLOCK):
+            end = start + self.predict(columns, start)
+            slopes, bends = self.eta[: end - start], self.bends[: end - start]
+            excess.expand(start, slopes, logs, bends)
+            for i, column in enumerate(columns):
+                gradient[i] += dot(slopes, excess.data[self.place(column)][start:end])
+            for i in range(len(columns) * is_curved):
+                row = excess.data[self.place(columns[i])][start:end]
+                for j in range(i + 1):
+                    curvature[i, j] += weighted_dot(
+                        row, excess.data[self.place(columns[j])][start:end], bends
+                    )
+            fill(slopes, 0.0)
+            fill(bends, 0.0)
 
     @outline
     def become(self, columns: Ints, log_excess: float) -> None:
@@ -133,10 +145,8 @@ class ExactState(State):
         for column in self.columns[: accepted.count]:
             self.mark(column, 0)
         for i, column in enumerate(columns):
-            self.columns[i], self.continuous.coefficients[self.place(column)] = (
-                column,
-                self.vector[i],
-            )
+            self.columns[i] = column
+            self.continuous.coefficients[self.place(column)] = self.vector[i]
             self.mark(column, 1)
         accepted.count, accepted.n_in = len(columns), surrogate.sums.n_in
         accepted.log_excess = log_excess
@@ -150,10 +160,12 @@ class ExactState(State):
 
 
 class ExactObserver(Observer):
-    capacity: int  # of a model, in columns
+    capacity: int  # for a model's coefficients and any hyperparameters
 
     def observe(self, state: ExactState, out: Floats) -> None:
         out[0] = state.accepted.n_in
+        for i, log in enumerate(state.continuous.logs):
+            out[1 + i] = math.exp(log)
 
     def add_features(self, state: ExactState, out: Floats, weight: float) -> None:
         means, squares = out[len(state.x) :], out[len(state.x) + len(state.excess.data) :]
@@ -165,14 +177,15 @@ class ExactObserver(Observer):
             squares[state.place(column)] += weight * coefficient * coefficient
 
     def snapshot(self, state: ExactState, out: Array) -> None:
-        """The packed bits; then, given room, the coefficients in the order of the data."""
+        """The packed bits; then, given room, the coefficients in the order of the data; and last,
+        the logs of any hyperparameters."""
         size = len(state.packed)
         copy(out[:size], state.packed)
         if len(out) > size:
-            coefficients, columns = (
-                out[size:].view(np.float32),
-                state.columns[: state.accepted.count],
-            )
+            coefficients, logs = out[size:].view(np.float32), state.continuous.logs
+            columns = state.columns[: state.accepted.count]
+            for i, log in enumerate(logs):
+                coefficients[len(coefficients) - len(logs) + i] = log
             for column in columns:
                 rank = 0
                 for other in columns:
@@ -189,3 +202,8 @@ def unpacked(space: Space, snapshots: Array) -> tuple[Ints, Ints, Floats]:
     values = np.ascontiguousarray(snapshots[:, len(space.blank_snapshot) :]).view(np.float32)
     ranks = np.arange(len(draws)) - np.searchsorted(draws, draws)
     return draws, columns, values[draws, ranks].astype(float)
+
+
+def unpacked_logs(snapshots: Array, count: int) -> Floats:
+    last = np.ascontiguousarray(snapshots[:, snapshots.shape[1] - 4 * count :])
+    return last.view(np.float32).astype(float)

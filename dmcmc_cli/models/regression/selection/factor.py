@@ -40,6 +40,7 @@ class Factor(Struct):
     residual: Floats
     block: Floats
     block_vector: Floats
+    block_columns: Ints
 
     @classmethod
     def empty(cls, width: int, capacity: int, largest_group: int) -> Factor:
@@ -56,6 +57,7 @@ class Factor(Struct):
             residual=np.zeros(width),
             block=np.zeros((largest_group, largest_group)),
             block_vector=np.zeros(largest_group),
+            block_columns=np.zeros(largest_group, np.int64),
         )
 
     def clear(self) -> None:

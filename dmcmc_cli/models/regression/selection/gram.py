@@ -10,9 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.arrays import Floats, Ints, frozen
-from dmcmc_cli.compiled import Struct, outline
-from dmcmc_cli.compiled.vector import dot
+from dmcmc_cli.compiled import Struct
+from dmcmc_cli.compiled.vector import dot, weighted_dot
 from dmcmc_cli.limits import cores
+from dmcmc_cli.models.regression.ridge import Ridge
 
 # BLAS threads spin after their work, and would hold up the chains, so small products get one.
 _THREADED_WORK = 2e9
@@ -60,7 +61,7 @@ class GramSource(ABC):
         """The same G, from only as many rows as it has columns."""
         values, vectors = np.linalg.eigh(self.block(np.arange(len(self.products))))
         root = np.ascontiguousarray(vectors * np.sqrt(values.clip(0)))
-        return RowGram(root, np.zeros(0), np.zeros(len(root)), self.products)
+        return RowGram(root, np.zeros(0), self.products)
 
     @property
     @abstractmethod
@@ -73,16 +74,8 @@ class RowEntries(Entries):
 
     def between(self, first: int, second: int) -> float:
         if len(self.weights):
-            return _weighted_dot(self.data[first], self.data[second], self.weights)
+            return weighted_dot(self.data[first], self.data[second], self.weights)
         return dot(self.data[first], self.data[second])
-
-
-@outline
-def _weighted_dot(a: Floats, b: Floats, weights: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i] * weights[i]
-    return total
 
 
 @dataclass
@@ -91,14 +84,15 @@ class RowGram(GramSource):
 
     data: Floats
     weights: Floats  # empty for the identity
-    ridge: Floats
     products: Floats
+    ridge: Ridge | None = None
 
     @cached_property
     def diagonal(self) -> Floats:
+        ridge = self.ridge.diagonal if self.ridge else 0.0
         if len(self.weights):
-            return np.einsum("ij,ij,j->i", self.data, self.data, self.weights) + self.ridge
-        return np.einsum("ij,ij->i", self.data, self.data) + self.ridge
+            return np.einsum("ij,ij,j->i", self.data, self.data, self.weights) + ridge
+        return np.einsum("ij,ij->i", self.data, self.data) + ridge
 
     def block(self, columns: Ints, others: Ints | None = None) -> Floats:
         """A few rows of the data at a time, so that no large copy is made."""
@@ -115,15 +109,16 @@ class RowGram(GramSource):
                 if len(self.weights):
                     weighted *= self.weights[rows]
                 total += self.data[which, rows] @ weighted.T
-        own, at_other, at_column = np.intersect1d(others, columns, True, return_indices=True)
-        total[at_other, at_column] += self.ridge[own]
+        if self.ridge:
+            self.ridge.add_to(total, others, columns)
         return total
 
     def times(self, columns: Ints, values: Floats) -> Floats:
         fitted = values @ self.data[columns]
         with _threads_for(_MEMORY_BOUND * self.data.size):
             product = self.data @ (fitted * self.weights if len(self.weights) else fitted)
-        product[columns] += self.ridge[columns] * values
+        if self.ridge:
+            product += self.ridge.times(np.bincount(columns, values, len(product)))
         return product
 
     def projections(self, count: int, rng: np.random.Generator) -> Floats:

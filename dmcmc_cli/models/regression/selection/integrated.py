@@ -75,9 +75,7 @@ class IntegratedCoefficients(Coefficients):
         self.space, self.model = space, (model := GPriorModel(space.design, prior))
         self.dof, self.g, self.mixes_g = model.dof, model.g, model.mixing is not None
         self.units, self.description = model.units, model.description
-        self.gram = RowGram(
-            space.design.matrix, space.weights, np.zeros(space.n_columns), model.products
-        )
+        self.gram = RowGram(space.design.matrix, space.weights, model.products)
         self.cost_of_a_model = 2.0 * space.n_columns + 300 * self.mixes_g + 30
         if space.n_columns > MOST_COLUMNS:
             self.cost_of_a_model = np.inf
@@ -153,25 +151,26 @@ class IntegratedCoefficients(Coefficients):
     def solve(self, rng: np.random.Generator) -> Weighed:
         """A short list is fitted model by model, which takes less time than compiling would."""
         space = self.space
-        if space.prior.log_n_models + math.log(space.n_columns) > math.log(MOST_LISTED):
+        if space.log_n_models + math.log(space.n_columns) > math.log(MOST_LISTED):
             return enumerate_models(space, self.gram, self._prior)
         models = space.models()
         evidences = np.full(len(models), -np.inf)
         moments = np.zeros((2, len(models), space.n_columns))
-        for fits in fit_models(self.gram, space.columns_of(models), self.dof):
+        for fits in fit_models(space, self.gram, models, self.dof):
             evidences[fits.rows], chances, s = self.model.posterior(fits.r2, fits.columns.shape[1])
             first, second = (chances @ s)[:, None], (chances @ s**2)[:, None]
             noise = (first - second * fits.r2[:, None]) / (self.dof - 2)
             slopes, at = fits.slopes(fits.whitened), (fits.rows[:, None], fits.columns)
             moments[0][at] = first * slopes
-            moments[1][at] = second * slopes**2 + noise * (fits.inverse_roots**2).sum(axis=1)
+            moments[1][at] = second * slopes**2 + noise * fits.variances()
         return Weighed.of_list(space, models, evidences, np.hstack([*moments]))
 
     def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
         """Exact draws given each model."""
-        is_in = self.space.columns_of(self.space.bits(snapshots))
         parts, noise = [], np.zeros(len(snapshots))
-        for fits in fit_models(self.gram, is_in, self.dof, floor=0.0):
+        for fits in fit_models(
+            self.space, self.gram, self.space.bits(snapshots), self.dof, floor=0.0
+        ):
             draws, k = fits.rows, fits.columns.shape[1]
             slopes, noise[draws] = self._draw(fits, rng)
             if (intercept := self.units.intercept) is not None:

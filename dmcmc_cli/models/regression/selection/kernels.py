@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dmcmc_cli.arrays import Array, Ints
+from dmcmc_cli.arrays import Ints
 from dmcmc_cli.compiled import Record, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.inference.graph import Graph
@@ -91,11 +91,11 @@ class Leaps(Kernel):
     path: Ints  # scratch
 
     @classmethod
-    def of(cls, masks: Array) -> Leaps:
-        """A row for each leap, and a column for each predictor."""
-        leaps, predictors = np.nonzero(masks)
-        sets = Graph.of_sorted_edges(leaps, predictors, len(masks))
-        return cls(sets, np.zeros(masks.sum(axis=1).max(initial=0), np.int64))
+    def of(cls, sets: list[list[int]]) -> Leaps:
+        sizes = [len(predictors) for predictors in sets]
+        members = np.array([member for own in sets for member in sorted(own, reverse=True)], int)
+        graph = Graph.of_sorted_edges(np.repeat(np.arange(len(sets)), sizes), members, len(sets))
+        return cls(graph, np.zeros(max(sizes, default=0), np.int64))
 
     def is_reversible(self) -> bool:
         return True
@@ -120,7 +120,8 @@ class Leaps(Kernel):
     def lay_path(self, walk: BitWalk, slots: Ints, rng: Variates) -> int:
         """The length of the path, which is 0 if a predictor has no slot.
 
-        Removals come first, so that no model on the way is singular unless the last is.
+        Removals come first, so that no model on the way is singular unless the last is. They
+        go from the last predictor to the first, and additions the other way, as heredity needs.
         """
         leap = rng.below(len(self.sets.starts) - 1)
         front, back = 0, self.sets.degree(leap)

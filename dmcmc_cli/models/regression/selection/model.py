@@ -19,6 +19,7 @@ from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Estimates, Observer, Readings
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
+from dmcmc_cli.inference.variational.tables import summary_of
 from dmcmc_cli.models.box import whole_numbers
 from dmcmc_cli.models.regression.design import read_design
 from dmcmc_cli.models.regression.selection import averaged, tables
@@ -43,7 +44,7 @@ class Selection(Model):
         self.readings = Readings(
             blank_snapshot=space.blank_snapshot,
             n_features=space.n_predictors + 2 * space.n_columns,
-            observables=("size",),
+            observables=("size", *self.coefficients.hyperparameters),
             n_probabilities=space.n_predictors,
             features=self.coefficients.features,
             sample_size=SAMPLED_MODELS,
@@ -63,7 +64,8 @@ class Selection(Model):
         x = np.zeros(self.space.n_predictors, np.int8)
         for predictor in rng.integers(len(x), size=rng.integers(MOST_STARTING + 1)):
             before, x[predictor] = x[predictor], 1
-            x[predictor] = 1 if self._is_possible(x) else before
+            is_kept = not self.space.is_wide[predictor] and self._is_possible(x)
+            x[predictor] = 1 if is_kept else before
         return x
 
     def given_start(self, initial: Any) -> Array:
@@ -71,7 +73,7 @@ class Selection(Model):
         if not np.isin(x, (0, 1)).all() or not self._is_possible(x):
             raise InputError(
                 "run.initial: it must be a 0 or a 1 for each predictor, and a model that is "
-                "neither singular nor larger than max_size."
+                "not singular, larger than max_size, or short of an interaction's main effects."
             )
         return x.astype(np.int8)
 
@@ -120,14 +122,19 @@ class Selection(Model):
             "terms": lambda: space.design.terms_table(coefficients.units),
         }
 
+        if names := list(coefficients.hyperparameters):
+            made["hyperparameters"] = lambda: summary_of(
+                {name: draws().groupby("draw")[name].first().to_numpy() for name in names}
+            )
+
         def facts() -> dict[str, Any]:
-            typical = estimates.features.mean[: space.n_predictors] > 0.5
+            typical = space.typical(estimates.features.mean[: space.n_predictors])
             return {"notes": coefficients.notes_on(typical)}
 
         return Report(made, "inclusion", facts)
 
     def log_n_states(self, most: float) -> float:
-        return self.space.prior.log_n_models
+        return self.space.log_n_models
 
     def states(self) -> Iterator[Array]:
         yield self.space.models()

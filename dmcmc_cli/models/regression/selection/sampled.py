@@ -1,40 +1,37 @@
-"""Coefficients that are sampled: any exponential family, with independent normal priors."""
+"""Coefficients that are sampled: any exponential family, under a normal prior."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, frozen
-from dmcmc_cli.inference.costs import NEVER
-from dmcmc_cli.inference.kernels.kernel import Corrected, Every, InTurn, Kernel, Through
+from dmcmc_cli.inference.kernels.kernel import Corrected, Every, InTurn, Kernel, OnDemand, Through
 from dmcmc_cli.inference.moves import Assembly, Moves
-from dmcmc_cli.inference.observer import Estimates, Observer
+from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.state import Continuous
-from dmcmc_cli.inference.variational.importance import importance_sample
-from dmcmc_cli.inference.variational.natural import fit_natural, laplace
-from dmcmc_cli.inference.variational.sample import Sample
-from dmcmc_cli.models.regression.likelihood import Likelihood
-from dmcmc_cli.models.regression.posterior import (
-    RegressionPosterior,
-    coefficient_priors,
-    prior_in_words,
-)
+from dmcmc_cli.inference.variational.grid import best_node
+from dmcmc_cli.models.regression.normal_prior import LEARNT_SD, prior_in_words
+from dmcmc_cli.models.regression.posterior import RegressionPosterior
 from dmcmc_cli.models.regression.selection.births import Births
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
 from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
 from dmcmc_cli.models.regression.selection.exact_state import (
     ExactObserver,
     ExactState,
-    Excess,
-    compiled_family,
     unpacked,
+    unpacked_logs,
 )
+from dmcmc_cli.models.regression.selection.excess import ExactPrior, ExactRows, Excess
 from dmcmc_cli.models.regression.selection.gram import RowGram
+from dmcmc_cli.models.regression.selection.hamiltonian import Hamiltonian
+from dmcmc_cli.models.regression.selection.hyperparameters import LogPriors, UpdateHyperparameters
+from dmcmc_cli.models.regression.selection.importance import sample_of, weigh_models
+from dmcmc_cli.models.regression.selection.jumps import Jumps
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset
 from dmcmc_cli.models.regression.selection.marginals import NormalMarginal
+from dmcmc_cli.models.regression.selection.misjudged import FindMisjudged
 from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
 from dmcmc_cli.models.regression.selection.slicing import SliceCoefficients
 from dmcmc_cli.models.regression.selection.space import Space
@@ -47,29 +44,35 @@ from dmcmc_cli.models.regression.selection.surrogate import (
 from dmcmc_cli.models.regression.selection.walk import SelectionWalk
 from dmcmc_cli.models.regression.selection.weighed import Weighed
 from dmcmc_cli.models.regression.selection.workspace import Workspace
-from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, GlmSettings
+from dmcmc_cli.models.regression.settings import GlmSettings
 
 MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
 TESTS_A_SLICE = {False: 32, True: 12}  # by whether the surrogate is poor
 TESTS_A_BIRTH = 2
+TESTS_A_TRAJECTORY = 16
 MOST_JUMPS = 100  # for each column between tests. By then the model is independent already.
-MOST_KEPT = 2**25  # numbers, of all the models' coefficients in an enumeration
-MOST_UNSOUND = 1e-4  # probability, of the models whose importance weights cannot be trusted
+TESTS_AN_UPDATE = 2  # of the hyperparameters
+TESTS_A_JUMP = 0.5  # for each column
+NODES = 20  # of a usual grid, for each hyperparameter
 
 
 class SampledCoefficients(Coefficients):
     features = "values"
-    most_enumerable = 2**13
 
     def __init__(self, space: Space, settings: GlmSettings) -> None:
         self.space, design = space, space.design
-        priors, self.description = (
-            coefficient_priors(design, settings.prior),
-            prior_in_words(design, settings),
-        )
-        self.whole = RegressionPosterior(Likelihood.of(design), *priors)
-        self.units, self.cost_of_a_model = design.units(), 1e7 + 1e4 * space.n_rows
-        self.gram = RowGram(design.matrix, space.weights, *np.zeros((2, space.n_columns)))
+        self.whole = RegressionPosterior(*RegressionPosterior.parts_of(design, settings))
+        self.hyperparameters = tuple(prior.name for prior in self.whole.hyperparameters)
+        self.description, self.units = prior_in_words(design, settings), design.units()
+        self.gram = RowGram(design.matrix, space.weights, np.zeros(space.n_columns))
+        self._fits: dict[bytes, tuple[float, Floats]] = {}
+        self.most_enumerable = 2**13 // 4 ** len(self.hyperparameters)
+        fits = NODES ** len(self.hyperparameters) + NODES if self.hyperparameters else 0
+        self.cost_of_a_model = 1e7 + 1e4 * space.n_rows + fits * (5e5 + 300 * space.n_rows)
+
+    @cached_property
+    def exact_rows(self) -> ExactRows:
+        return ExactRows.of(self.whole.likelihood)
 
     @cached_property
     def births(self) -> Births:
@@ -77,38 +80,46 @@ class SampledCoefficients(Coefficients):
 
     def first_tuning(self) -> tuple[Floats, Tuning]:
         promise, fit = first_surrogate(self.space, self.whole)
+        fit |= {"misjudged": np.zeros(0, int), "shifts": np.zeros((0, len(self.hyperparameters)))}
         return promise, fit | {"pcn_step": np.array(1.0), "refits": np.array(0)}
 
     def least_squares(self) -> LeastSquares:
         """On the working response of the model with no predictors."""
-        surrogate = matched(self.whole.likelihood, fit_at(self.whole, self.space.always_columns))
+        surrogate = matched(self.whole, fit_at(self.whole, self.space.always_columns))
         slopes, curvatures = surrogate.slopes, np.maximum(surrogate.curvatures, 1e-300)
-        gram = surrogate.gram(self.whole)
-        total = slopes**2 @ (1 / curvatures) + self.whole.precision @ self.whole.prior_mean**2
+        total = slopes**2 @ (1 / curvatures) + surrogate.prior.fixed @ surrogate.prior.mean**2
         n = float(self.space.design.response.counts.sum())
-        return LeastSquares(self.space, gram, total + 1e-300, n, (1.0, 0.6, 0.35), n)
+        return LeastSquares(self.space, surrogate.gram(), total + 1e-300, n, (1.0, 0.6, 0.35), n)
 
     def least_log_evidence(self, x: Array) -> float:
-        """The ELBO of the Laplace fit."""
-        posterior = self.whole.of_columns(self.space.columns_in(x))
-        fit = laplace(posterior)
-        return posterior.expected(*fit).value + fit.entropy
+        return self._quick_fit(x)[0]
+
+    def _quick_fit(self, x: Array) -> tuple[float, Floats]:
+        """The ELBO of the Laplace fit, over about an sd of the best hyperparameters; and those."""
+        if (key := np.flatnonzero(x).tobytes()) not in self._fits:
+            posterior = self.whole.of_columns(self.space.columns_in(x))
+            (logs, q, log_prior, _), spacing = best_node(posterior)
+            elbo = posterior.given(logs).expected(*q).value + q.entropy
+            self._fits[key] = elbo + log_prior + np.log(spacing).sum(), np.array(logs)
+        return self._fits[key]
+
+    def notes_on(self, x: Array) -> list[str]:
+        return self.whole.of_columns(self.space.columns_in(x)).doubts(self.space.design)
 
     def tuning_at(self, x: Array) -> Tuning:
         return fit_at(self.whole, self.space.columns_in(x))
 
     def moves(self, tuning: Tuning) -> Moves:
         space, data, pcn_step = self.space, self.whole.likelihood, float(tuning["pcn_step"])
-        surrogate = matched(data, tuning)
-        gram, is_poor = surrogate.gram(self.whole), bool(tuning["refits"])
-        shared = Workspace(space, tuning, gram, self.whole.log_prior_at_zero, space.n_columns)
+        surrogate, priors = matched(self.whole, tuning), self.whole.hyperparameters
+        is_poor, prior = bool(tuning["refits"]), surrogate.prior
+        shared = Workspace(space, tuning, surrogate.gram(), prior.log_at_zero, space.n_columns)
         excess = Excess(
-            family=compiled_family(type(data.family)),
+            exact=self.exact_rows,
+            prior=ExactPrior.of(prior, is_learnt=LEARNT_SD in priors),
             data=frozen(data.matrix),
             linear=frozen(data.values - surrogate.slopes),
             curvatures=frozen(surrogate.curvatures),
-            sizes=frozen(data.sizes),
-            constant=data.constant,
         )
 
         def new_walk(x: Array) -> SelectionWalk:
@@ -121,12 +132,27 @@ class SampledCoefficients(Coefficients):
             )
             sampler = Through(walk, shared.sampler_on(walk, chain.sampler))
             leaps = Corrected.of(Through(walk, shared.leaps()), correction)
-            slices = Every.of(TESTS_A_SLICE[is_poor] * pcn_step, SliceCoefficients())
-            births = Every.of(
-                TESTS_A_BIRTH if self.births.is_lopsided.any() else NEVER, self.births
+            log_priors = LogPriors.of(priors)
+            update = UpdateHyperparameters(log_priors, frozen(tuning["fit_widths"]))
+            jumps, is_misjudged = (
+                Jumps.of(chain.state, tuning, log_priors),
+                tuning["misjudged"].size,
             )
+            optional = [
+                (self.births, TESTS_A_BIRTH, self.births.is_lopsided.any()),
+                (Hamiltonian.of(correction), TESTS_A_TRAJECTORY * pcn_step, is_poor),
+                (update, TESTS_AN_UPDATE, priors),
+                (jumps, TESTS_A_JUMP * k, is_misjudged),
+            ]
             beside = Every.of(
-                chain.stride, leaps, Through(walk, RedrawSubset.new()), slices, births
+                chain.stride,
+                leaps,
+                Through(walk, RedrawSubset.new()),
+                Every.of(TESTS_A_SLICE[is_poor] * pcn_step, SliceCoefficients()),
+                *(
+                    OnDemand.on(chain.state, gap if due else None, own)
+                    for own, gap, due in optional
+                ),
             )
             return InTurn(Corrected.of(sampler, correction), beside)
 
@@ -141,66 +167,38 @@ class SampledCoefficients(Coefficients):
             features=3 * k,
             stretch=test,
         )
+        find_misjudged = FindMisjudged(space, shared.source, prior.log_at_zero, self._quick_fit)
         return shared.moves(
             new_walk,
-            new_state=lambda x: ExactState.around(new_walk(x), excess, space.blank_snapshot),
+            new_state=lambda x: ExactState.around(
+                new_walk(x), excess, tuning["fit_logs"], space.blank_snapshot
+            ),
             costs=costs,
             compose=compose,
-            stages=[TuneSurrogate(space)],
+            stages=[TuneSurrogate(space), find_misjudged],
             log_reference_mass=None if shared.layout.n_subset else 0.0,
         )
 
     def observer(self, state: ExactState) -> Observer:
-        return ExactObserver(len(state.columns))
+        return ExactObserver(len(state.columns) + len(self.hyperparameters))
 
     def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
-        return self.units.long_table(*unpacked(self.space, snapshots))
-
-    # A model's evidence has no closed form. These take it from importance sampling.
-
-    def _sample_of(self, x: Array, rng: np.random.Generator) -> Sample:
-        posterior = self.whole.of_columns(np.sort(self.space.columns_in(x)))
-        return importance_sample(posterior, fit_natural(posterior).q, rng, least_draws=1000)
+        draws, columns, values = unpacked(self.space, snapshots)
+        if self.hyperparameters:  # An empty model needs a row too, to hold them.
+            empty = np.setdiff1d(np.arange(len(snapshots)), draws)
+            padding = 0, len(empty)
+            draws, columns, values = (
+                np.append(draws, empty),
+                np.pad(columns, padding),
+                np.pad(values, padding),
+            )
+        table = self.units.long_table(draws, columns, values)
+        others = np.exp(unpacked_logs(snapshots, len(self.hyperparameters)))[table["draw"]]
+        return table.assign(**dict(zip(self.hyperparameters, others.T)))
 
     def log_evidence(self, x: Array) -> float:
-        return self._sample_of(x, np.random.default_rng(0)).log_evidence
+        posterior = self.whole.of_columns(self.space.columns_in(x))
+        return sample_of(posterior, np.random.default_rng(0)).log_evidence
 
     def solve(self, rng: np.random.Generator) -> Weighed:
-        space, models = self.space, self.space.models()
-        evidences, errors, sizes, is_unsound = np.zeros((4, len(models)))
-        moments = np.zeros((len(models), 2, space.n_columns))
-        each = max(4, min(COEFFICIENT_DRAWS, MOST_KEPT // moments.size))
-        coefficients = np.zeros((len(models), each, space.n_columns), np.float32)
-        for i, x in enumerate(models):
-            sample, columns = self._sample_of(x, rng), np.sort(space.columns_in(x))
-            evidences[i], errors[i], sizes[i] = sample.log_evidence, sample.mcse, sample.ess
-            is_unsound[i] = not sample.is_sound
-            moments[i][:, columns] = [sample.weights @ sample.points**power for power in (1, 2)]
-            coefficients[i, :, : len(columns)] = sample.resampled(each, rng)
-        found = Weighed.of_list(
-            space, models, evidences, moments.reshape(len(models), -1), errors, sizes
-        )
-
-        # A model has as many snapshots as it is likely to be asked for, each with coefficients.
-        chances = np.exp(evidences + space.prior.log_probability(models) - found.log_evidence)
-        counts = np.minimum(np.ceil(chances * COEFFICIENT_DRAWS), each).astype(int)
-        rows, draws = np.nonzero(np.arange(each) < counts[:, None])
-        snapshots = np.hstack(
-            [space.packed(models)[rows], coefficients[rows, draws].view(np.uint8)]
-        )
-        weights = chances[rows] / counts[rows]
-
-        def mcse_of_events(events: Array, count: int) -> Floats:
-            """An error in one model's evidence moves its own event, and all the rest against it."""
-            shares = np.bincount(events, weights, count)[:count]
-            own = np.bincount(events, weights * (chances * errors**2)[rows], count)[:count]
-            return np.sqrt((own * (1 - 2 * shares) + shares**2 * (chances**2 @ errors**2)).clip(0))
-
-        return replace(
-            found,
-            estimates=Estimates(
-                found.estimates.features, snapshots, weights, mcse_of_events=mcse_of_events
-            ),
-            log_targets=np.log(chances[rows]) + found.log_evidence,
-            is_sound=chances @ is_unsound < MOST_UNSOUND,
-        )
+        return weigh_models(self.space, self.whole, rng)

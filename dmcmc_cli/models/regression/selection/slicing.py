@@ -14,6 +14,7 @@ from dmcmc_cli.models.regression.selection.exact_state import ExactState
 # A slice's first interval is log-uniform between these, in the surrogate's sds.
 NARROWEST, WIDEST = 3.0, 100.0
 MOST_SHRINKINGS = 200
+LEAST_LENGTH = 0.1  # sds. A mean nearer to 0 than this may have only rounding for its direction.
 
 
 class SliceCoefficients(Kernel):
@@ -28,11 +29,12 @@ class SliceCoefficients(Kernel):
             return False
         # z is the state's place on the line, in the surrogate's sds, each of which is line / scale.
         a = rng.below(2 * len(columns))
-        if a < len(columns):
+        if a < len(columns) or factor.fit.explained < LEAST_LENGTH**2:
+            a %= len(columns)
             line, scale = factor.inverse[a], math.sqrt(factor.inverse[a, a])
             z = (state.coefficient(columns[a]) - factor.coefficients[a]) / scale
         else:
-            line, scale, z = factor.coefficients, math.sqrt(max(factor.fit.explained, 1e-300)), 0.0
+            line, scale, z = factor.coefficients, math.sqrt(factor.fit.explained), 0.0
             for i, column in enumerate(columns):
                 product = state.surrogate.gram.products[state.place(column)]
                 z += product * (state.coefficient(column) - line[i]) / scale

@@ -13,11 +13,11 @@ import numpy as np
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled.saving import parts
 from dmcmc_cli.inference.plan import Epoch, Plan, Tuning
-from dmcmc_cli.inference.variational.natural import laplace
-from dmcmc_cli.models.regression.likelihood import Likelihood
+from dmcmc_cli.inference.variational.grid import best_node
+from dmcmc_cli.models.regression.normal_prior import CoefficientPrior
 from dmcmc_cli.models.regression.posterior import RegressionPosterior
 from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
-from dmcmc_cli.models.regression.selection.exact_state import unpacked
+from dmcmc_cli.models.regression.selection.exact_state import unpacked, unpacked_logs
 from dmcmc_cli.models.regression.selection.gram import RowGram
 from dmcmc_cli.models.regression.selection.space import Space
 
@@ -36,16 +36,18 @@ class Surrogate(NamedTuple):
 
     slopes: Floats
     curvatures: Floats
+    data: Floats
+    prior: CoefficientPrior  # at the fit's hyperparameters
 
-    def gram(self, whole: RegressionPosterior) -> RowGram:
-        data = whole.likelihood.matrix
-        products = data @ self.slopes + whole.precision * whole.prior_mean
-        return RowGram(data, self.curvatures, whole.precision, products)
+    def gram(self) -> RowGram:
+        products = self.data @ self.slopes + self.prior.fixed * self.prior.mean
+        return RowGram(self.data, self.curvatures, products, self.prior.precision)
 
 
-def matched(likelihood: Likelihood, tuning: Tuning) -> Surrogate:
+def matched(whole: RegressionPosterior, tuning: Tuning) -> Surrogate:
     """For coefficients of the fit's columns with its mean, and covariance root rootᵀ."""
-    likelihood = likelihood.of_columns(tuning["fit_columns"])
+    whole = whole.given(tuning["fit_logs"].tolist())
+    likelihood = whole.likelihood.of_columns(tuning["fit_columns"])
     slopes, curvatures = np.zeros((2, len(likelihood.sizes)))
     for start in range(0, len(slopes), _BLOCK):
         rows = slice(start, start + _BLOCK)
@@ -53,16 +55,19 @@ def matched(likelihood: Likelihood, tuning: Tuning) -> Surrogate:
             rows, tuning["fit_mean"], tuning["fit_root"]
         )
         slopes[rows] = slope + curvatures[rows] * eta  # at η = 0
-    return Surrogate(slopes, curvatures)
+    return Surrogate(slopes, curvatures, whole.likelihood.matrix, whole.prior)
 
 
 def fit_at(whole: RegressionPosterior, columns: Ints) -> Tuning:
-    return _as_tuning(columns, *laplace(whole.of_columns(columns)))
+    node, spacing = best_node(whole.of_columns(columns))
+    return _as_tuning(columns, *node.q, np.array(node.logs), spacing)
 
 
-def _as_tuning(columns: Ints, mean: Floats, root: Floats) -> Tuning:
-    """In the order that a checkpoint gives back, since another would round differently."""
-    return {"fit_columns": columns, "fit_mean": mean, "fit_root": np.ascontiguousarray(root)}
+def _as_tuning(columns: Ints, mean: Floats, root: Floats, logs: Floats, widths: Floats) -> Tuning:
+    """`logs` and `widths` are the hyperparameters' places and rough sds. The root is in the order
+    that a checkpoint gives back, since another would round differently."""
+    fit = {"fit_columns": columns, "fit_mean": mean, "fit_root": np.ascontiguousarray(root)}
+    return fit | {"fit_logs": logs, "fit_widths": widths}
 
 
 def first_surrogate(space: Space, whole: RegressionPosterior) -> tuple[Floats, Tuning]:
@@ -70,36 +75,32 @@ def first_surrogate(space: Space, whole: RegressionPosterior) -> tuple[Floats, T
     chosen, promise = space.always_columns, np.zeros(space.n_columns)
     for _ in range(MOST_ROUNDS):
         fit = fit_at(whole, chosen)
-        gram = matched(whole.likelihood, fit).gram(whole)
+        gram = (surrogate := matched(whole, fit)).gram()
         eta = fit["fit_mean"] @ whole.likelihood.matrix[chosen]
         scores = (gram.products - gram.data @ (gram.weights * eta)) ** 2 / gram.diagonal
         scores[chosen] = np.inf
         promise = np.maximum(promise, scores)
         pool = np.argsort(-scores, kind="stable")[: len(chosen) + CANDIDATES]
-        added = _forward(space, whole, gram, pool, len(chosen))
+        added = _forward(space, surrogate.prior, gram, pool, len(chosen))
         if not len(added):
             break
         chosen = np.append(chosen, added)
     return promise, fit
 
 
-def _forward(
-    space: Space, whole: RegressionPosterior, gram: RowGram, pool: Ints, known: int
-) -> Ints:
+def _forward(space: Space, prior: CoefficientPrior, gram: RowGram, pool: Ints, known: int) -> Ints:
     """The columns of `pool`, past the `known` first, that each raise the surrogate's posterior."""
     odds = np.zeros(space.n_columns)
     odds[~np.isin(np.arange(len(odds)), space.always_columns)] = np.repeat(
         space.prior.log_odds, space.widths
     )
     block, products, by_size = gram.block(pool, pool), gram.products[pool], space.prior.by_size
-    chosen = list(range(known))
+    chosen, floors = list(range(known)), np.exp(2 * prior.log_scales[pool])
     while len(chosen) < len(pool):
         levers = np.linalg.solve(block[np.ix_(chosen, chosen)], block[chosen])
-        variances = np.maximum(
-            block.diagonal() - (block[chosen] * levers).sum(axis=0), gram.ridge[pool]
-        )
+        variances = np.maximum(block.diagonal() - (block[chosen] * levers).sum(axis=0), floors)
         gains = 0.5 * ((products - products[chosen] @ levers) ** 2 / variances - np.log(variances))
-        gains += whole.log_prior_at_zero[pool] + odds[pool]
+        gains += prior.log_at_zero[pool] + odds[pool]
         gains[chosen] = -np.inf
         size = min(len(chosen) - len(space.always_columns), space.n_predictors - 1)
         if by_size[size + 1] == -np.inf or gains.max() + by_size[size + 1] < by_size[size]:
@@ -130,12 +131,12 @@ class TuneSurrogate:
             f"{rate:.0%}. The coefficients' pCN step size is {step:.2g}.",
         )
         if rate < GOOD_RATE and refits < MOST_REFITS:
-            plan = plan.retuned(**self._refitted(epoch), refits=refits + 1)
+            plan = plan.retuned(**self._refitted(plan.tuning, epoch), refits=refits + 1)
         if rate < POOR_RATE and refits > 0 and step > 1.01 * LEAST_PCN_STEP:
             plan = plan.retuned(pcn_step=step / math.sqrt(2))
         return plan
 
-    def _refitted(self, epoch: Epoch) -> Tuning:
+    def _refitted(self, tuning: Tuning, epoch: Epoch) -> Tuning:
         snapshots = epoch.estimates.snapshots
         snapshots = snapshots[:: max(1, len(snapshots) // REFIT_DRAWS)]
         draws, columns, values = unpacked(self.space, snapshots)
@@ -144,4 +145,6 @@ class TuneSurrogate:
         dense[places, draws] = values
         mean = dense.mean(axis=1)
         root = (dense - mean[:, None]) / len(snapshots) ** 0.5
-        return _as_tuning(used, mean, root)
+        logs = unpacked_logs(snapshots, len(tuning["fit_logs"]))
+        widths = np.maximum(logs.std(axis=0), tuning["fit_widths"] / 2)
+        return _as_tuning(used, mean, root, np.log(np.exp(logs).mean(axis=0)), widths)

@@ -106,9 +106,9 @@ def _with_copies(space: Space, gram: GramSource, members: Ints) -> Ints:
 
 
 def _correlations(space: Space, gram: GramSource, pool: Ints) -> Floats:
-    """Absolute. A categorical predictor is taken as like no other."""
+    """Absolute. A categorical predictor, or an interaction, is taken as like no other."""
     matrix = np.abs(gram.correlations(space.firsts[pool]))
-    is_single = space.widths[pool] == 1
+    is_single = (space.widths[pool] == 1) & ~np.isin(pool, space.heredity.heirs)
     matrix *= np.outer(is_single, is_single)
     np.fill_diagonal(matrix, 1.0)
     return matrix

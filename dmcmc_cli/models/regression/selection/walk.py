@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.compiled import Record, Struct, outline
+from dmcmc_cli.compiled import Record, Struct, inline, outline
 from dmcmc_cli.compiled.vector import copy, fill, log, signed, unsigned
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.walk import BitWalk
 from dmcmc_cli.models.regression.g_prior import SINGULAR
 from dmcmc_cli.models.regression.selection.factor import Factor
 from dmcmc_cli.models.regression.selection.gram import Entries
+from dmcmc_cli.models.regression.selection.heredity import Heredity
+from dmcmc_cli.models.regression.selection.wide_terms import WideTerms
 
 NO_SLOT = -1
 # Rounding error builds up with each update, and at once after a nearly singular one.
@@ -48,11 +50,15 @@ class Predictors(Struct):
     first_columns: Ints
     log_odds: Floats
     constants: Floats  # each predictor's term in the log marginal likelihood
-    by_size: Floats
+    log_if_barred: Floats
+    by_barred_and_size: Floats
+    heredity: Heredity
     tail: Ints
     boosts: Floats  # the log of (tail - t) / (subset - t), by t
     members: Graph
-    groups: Ints  # the slots with several columns
+    is_wide: Array  # by slot
+    is_special: Array  # by slot, whether it has several columns or is tied by heredity
+    specials: Ints
     n_always: int
     constant: float  # the term of the columns that are always in
 
@@ -70,6 +76,7 @@ class WorkingSet(Struct):
 
 class ModelSums(Record):
     n_in: int = 0  # predictors
+    n_barred: int = 0
     from_tail: int = 0  # predictors of the tail that are in
     log_odds: float = 0.0
     constants: float = 0.0
@@ -84,6 +91,7 @@ class SelectionWalk(BitWalk):
     predictors: Predictors
     working: WorkingSet
     factor: Factor
+    wide: WideTerms
     sums: ModelSums
     scratch: Floats
 
@@ -93,11 +101,14 @@ class SelectionWalk(BitWalk):
     def is_on(self, bit: int) -> bool:
         return self.working.signs[bit] < 0.0
 
+    def is_dear(self, bit: int) -> bool:
+        return self.predictors.is_wide[bit]
+
     # Scoring
 
     def log_ratio(self, move: int) -> float:
-        if self.predictors.members.degree(move) > 1:
-            return _group_ratio(self, move)
+        if self.predictors.is_special[move]:
+            return _special_ratio(self, move)
         return self.single_ratio(move) + (self.boost(move) if move < self.gram.n_subset else 0.0)
 
     def log_ratios(self, out: Floats) -> None:
@@ -132,7 +143,7 @@ class SelectionWalk(BitWalk):
     # Moving
 
     def apply(self, move: int) -> int:
-        _flip(self, move)
+        _flip(self, move, True)
         if self.sums.updates > MOST_UPDATES:
             self.restore()
         return move
@@ -141,7 +152,8 @@ class SelectionWalk(BitWalk):
         _refit(self)
 
     def follow_fit(self) -> None:
-        sums, by_size, fit = self.sums, self.predictors.by_size, self.factor.fit
+        sums, fit = self.sums, self.factor.fit
+        by_size = self.predictors.by_barred_and_size[sums.n_barred]
         self.marginal.follow(fit, self.continuous)
         full = fit.count == len(self.factor.active)
         sums.grow = -math.inf if full else by_size[sums.n_in + 1] - by_size[sums.n_in]
@@ -165,7 +177,7 @@ class SelectionWalk(BitWalk):
 
     def log_target(self) -> float:
         sums = self.sums
-        prior = self.predictors.by_size[sums.n_in] + sums.log_odds
+        prior = self.predictors.by_barred_and_size[sums.n_barred, sums.n_in] + sums.log_odds
         return self.marginal.log_evidence(self.factor.fit) + sums.constants + prior
 
     def pack(self, out: Array) -> None:
@@ -188,21 +200,39 @@ def _all_ratios(walk: SelectionWalk, out: Floats) -> None:
         out[slot] = walk.single_ratio(slot)
     for slot in range(walk.gram.n_subset):
         out[slot] += walk.boost(slot)
-    for slot in walk.predictors.groups:
-        out[slot] = _group_ratio(walk, slot)
+    for slot in walk.predictors.specials:
+        out[slot] = _special_ratio(walk, slot)
 
 
 @outline
+def _special_ratio(walk: SelectionWalk, slot: int) -> float:
+    predictors, predictor, sums = walk.predictors, walk.working.predictors[slot], walk.sums
+    if not predictors.heredity.may_flip(walk.x, predictor):
+        return -math.inf
+    is_single = predictors.members.degree(slot) == 1
+    log_ratio = walk.single_ratio(slot) if is_single else _group_ratio(walk, slot)
+    if log_ratio == -math.inf:
+        return log_ratio
+    freed, logs = predictors.heredity.freed_by(walk.x, predictor, predictors.log_if_barred)
+    sign, table = int(walk.working.signs[slot]), predictors.by_barred_and_size
+    size, n_barred = sums.n_in + sign, sums.n_barred
+    return log_ratio + table[n_barred - sign * freed, size] - table[n_barred, size] - sign * logs
+
+
+@inline
 def _group_ratio(walk: SelectionWalk, slot: int) -> float:
     members, factor, sign = walk.predictors.members, walk.factor, walk.working.signs[slot]
     columns = members.others[members.starts[slot] : members.starts[slot + 1]]
-    if sign > 0.0:
-        if factor.fit.count + len(columns) > len(factor.active):
-            return -math.inf
-        for i in range(len(columns)):
+    n_others = factor.fit.count - (len(columns) if sign < 0.0 else 0)
+    if n_others + len(columns) > len(factor.active):
+        return -math.inf
+    if walk.is_dear(slot) and n_others < len(columns):
+        gain, log_det = walk.wide.score(slot, columns, factor, walk.gram, walk.working.columns)
+    else:
+        for i in range(len(columns) if sign > 0.0 else 0):
             for j in range(i + 1):
                 factor.block[i, j] = walk.gram.entry(walk.working.columns, columns[i], columns[j])
-    gain, log_det = factor.score_group(columns)
+        gain, log_det = factor.score_group(columns)
     if log_det == -math.inf:
         return -math.inf
     return walk.ratio_from(slot, walk.marginal.change(gain, log_det, sign * len(columns)))
@@ -222,11 +252,17 @@ def _toggle_column(walk: SelectionWalk, column: int) -> None:
 
 
 @outline
-def _flip(walk: SelectionWalk, slot: int) -> None:
+def _flip(walk: SelectionWalk, slot: int, is_news: bool) -> None:
+    """If it is not news, `x` has it already, and what that bars has been counted."""
     working, sums, sign = walk.working, walk.sums, walk.working.signs[slot]
-    members = walk.predictors.members
+    predictors, members = walk.predictors, walk.predictors.members
     for member in members.edges(slot):
         _toggle_column(walk, signed(members.others[member]))
+    if is_news and predictors.is_special[slot]:
+        predictor = working.predictors[slot]
+        freed, logs = predictors.heredity.freed_by(walk.x, predictor, predictors.log_if_barred)
+        sums.n_barred -= int(sign) * freed
+        sums.log_odds -= sign * logs
     working.signs[slot], walk.x[working.predictors[slot]] = -sign, sign > 0.0
     sums.n_in += int(sign)
     sums.from_tail += int(sign) * (slot < walk.gram.n_subset)
@@ -244,12 +280,13 @@ def _refit(walk: SelectionWalk) -> None:
     walk.unconditioned(len(working.columns))
     fill(working.signs, 1.0)
     sums.n_in = sums.from_tail = 0
-    sums.log_odds, sums.constants = 0.0, walk.predictors.constant
+    sums.n_barred, sums.log_odds = walk.predictors.heredity.barred(x, walk.predictors.log_if_barred)
+    sums.constants = walk.predictors.constant
     for column in range(len(working.columns) - walk.predictors.n_always, len(working.columns)):
         _toggle_column(walk, column)
     for slot in range(walk.n_moves()):
         if x[working.predictors[slot]]:
-            _flip(walk, slot)
+            _flip(walk, slot, False)
     sums.updates = 0
     walk.follow_fit()
 

@@ -21,6 +21,7 @@ class Weighed:
     variance: Floats
     estimates: Estimates
     log_targets: Floats  # beside its snapshots
+    hyperparameters: Floats | None = None  # the same. Their means are left to the draws.
     # Where the models' evidence is estimated:
     log_evidence_mcse: float = 0.0
     mcse: Floats | float = 0.0
@@ -77,16 +78,20 @@ class Weighed:
         snapshots = self.estimates.snapshots[:, : len(space.blank_snapshot)]
         picks = rng.choice(len(weights), n_draws, p=weights / weights.sum())
         sizes = np.bitwise_count(snapshots[picks]).sum(axis=1)
+        others = (
+            np.zeros((n_draws, 0)) if self.hyperparameters is None else self.hyperparameters[picks]
+        )
+        unknown = np.full(others.shape[1], np.nan)
         return ExactAnswer(
             method="enumeration",
             log_evidence=self.log_evidence,
-            mean=self.mean,
-            variance=self.variance,
+            mean=np.append(self.mean, unknown),
+            variance=np.append(self.variance, unknown),
             estimates=self.estimates,
             best=snapshots[best],
             best_log_target=self.log_targets[best],
-            draws=(np.column_stack([self.log_targets[picks], sizes]), snapshots[picks]),
+            draws=(np.column_stack([self.log_targets[picks], sizes, others]), snapshots[picks]),
             log_evidence_mcse=self.log_evidence_mcse,
-            mcse=self.mcse,
+            mcse=np.append(self.mcse + np.zeros(2), unknown),
             is_sound=self.is_sound,
         )

@@ -77,7 +77,7 @@ def core_including(space: Space, tuning: Tuning, predictors: Ints) -> Tuning:
 
 
 def _core(space: Space, promise: Floats, count: int, n_subset: int) -> Tuning:
-    is_group = space.widths > 1  # Only a single column can be in the subset.
+    is_group = ~space.is_simple  # Only a single, untied column can be in the subset.
     count = -(-(count + int(is_group.sum())) // LANES) * LANES
     if space.n_predictors <= max(NARROW, count + 4 * SMALL_SUBSET):
         return {"core": np.arange(space.n_predictors), "subset": np.array(0)}

@@ -19,7 +19,7 @@ from dmcmc_cli.models.regression.selection.factor import Factor
 from dmcmc_cli.models.regression.selection.gram import GramSource
 from dmcmc_cli.models.regression.selection.kernels import Leaps
 from dmcmc_cli.models.regression.selection.search.rivals import FindRivals
-from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.selection.space import WIDE, Space
 from dmcmc_cli.models.regression.selection.walk import (
     NO_SLOT,
     ModelSums,
@@ -28,6 +28,7 @@ from dmcmc_cli.models.regression.selection.walk import (
     WorkingGram,
     WorkingSet,
 )
+from dmcmc_cli.models.regression.selection.wide_terms import WideTerms
 from dmcmc_cli.models.regression.selection.working_set import CoverTail, GrowCore, Layout
 
 
@@ -47,7 +48,14 @@ class Workspace:
         shared = frozen(source.diagonal), frozen(source.products), frozen(cross)
         self.gram = WorkingGram(source.entries(), *shared, layout.n_subset)
         self.predictors = self._predictors()
-        self.usual_columns = float(self.tuning["size"]) + len(self.space.always_columns) + 1
+        starts, members = layout.members.starts, layout.members.others
+        wide = np.flatnonzero(self.predictors.is_wide).tolist()
+        own = {slot: members[starts[slot] : starts[slot + 1]] for slot in wide}
+        self.wide = WideTerms.of(self.gram, layout.columns, own, len(layout.terms))
+        further = (self.tuning["best"] @ (self.space.widths - 1)).sum()
+        self.usual_columns = (
+            float(self.tuning["size"] + further) + len(self.space.always_columns) + 1
+        )
 
     def _predictors(self) -> Predictors:
         space, layout, included = self.space, self.layout, np.arange(self.layout.n_subset)
@@ -57,11 +65,15 @@ class Workspace:
             first_columns=frozen(space.firsts, np.int64),
             log_odds=frozen(space.prior.log_odds),
             constants=frozen(sums[space.firsts + space.widths] - sums[space.firsts]),
-            by_size=frozen(space.prior.by_size),
+            log_if_barred=frozen(space.prior.log_if_barred),
+            by_barred_and_size=frozen(space.prior.by_barred_and_size),
+            heredity=space.heredity,
             tail=frozen(layout.tail, np.int64),
             boosts=frozen(np.append(boosts, 0.0)),
             members=layout.members,
-            groups=frozen(np.flatnonzero(space.widths[layout.terms] > 1), np.int64),
+            is_wide=frozen(space.is_wide[layout.terms], bool),
+            is_special=frozen(~space.is_simple[layout.terms], bool),
+            specials=frozen(np.flatnonzero(~space.is_simple[layout.terms]), np.int64),
             n_always=len(space.always_columns),
             constant=float(self.constants[space.always_columns].sum()),
         )
@@ -81,19 +93,25 @@ class Workspace:
         )
         capacity = min(len(columns), self.most_columns)
         factor = Factor.empty(len(columns), capacity, self.space.widths.max())
-        caches = working, factor, ModelSums(), np.zeros(len(terms))
+        caches = working, factor, self.wide, ModelSums(), np.zeros(len(terms))
         return SelectionWalk(x, continuous, Position(), marginal, self.gram, predictors, *caches)
 
     def sampler_on(self, walk: SelectionWalk, sampler: Kernel) -> Kernel:
         return WithSwaps.around(walk, sampler) if self.space.trades else sampler
 
     def leaps(self) -> Leaps:
-        return Leaps.of(self.tuning["leaps"])
+        found = [np.flatnonzero(mask).tolist() for mask in self.tuning["leaps"]]
+        families = list(self.space.heredity.families())
+        # However many families there are, the leaps that were found get about half of the turns.
+        return Leaps.of(found * (1 + len(families) // (len(found) + 1)) + families)
 
     def costs(self) -> Costs:
         space, layout, k = self.space, self.layout, self.usual_columns
         apply = 100 + 0.1 * len(layout.columns) * (k + 4) + k * k
-        groups = float(np.sum(space.widths[space.widths > 1] * (k * k + 50)))
+        widths = space.widths[space.widths > 1]
+        others = np.where(widths < k, k - widths, k)
+        groups = float(widths @ (np.where(widths < WIDE, k * k, 0.1 * others**2) + 50))
+        groups += 10.0 * len(space.heredity.margins.others)
         flips = 40 + 2.5 * len(layout.terms) + groups
         leap = self.tuning["leaps"].sum() / max(len(self.tuning["leaps"]), 1)
         return Costs(

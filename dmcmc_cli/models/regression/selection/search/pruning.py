@@ -63,9 +63,8 @@ class LeastSquares:
         return self.products - self.scales * fitted
 
     def model_of(self, candidate: Candidate) -> Array:
-        return np.isin(
-            np.arange(self.space.n_predictors), self.owners[list(candidate.columns)]
-        ).astype(np.int8)
+        is_in = np.isin(np.arange(self.space.n_predictors), self.owners[list(candidate.columns)])
+        return self.space.heredity.completed(is_in.astype(np.int8))
 
     def scores(self, order: Ints, unexplained: Floats) -> tuple[Floats, Floats]:
         """The fit and the penalty in the log posterior, for each leading part of `order`."""

@@ -104,6 +104,7 @@ def _go_to(walk: SelectionWalk, model: Array, barred: int) -> None:
     for adding in (False, True):
         for slot, predictor in enumerate(walk.working.predictors):
             wanted = model[predictor] == 1 and predictor != barred
+            wanted = wanted and not walk.predictors.heredity.needs(predictor, barred)
             if wanted == adding and walk.is_on(slot) != adding:
                 walk.apply(slot)
 
