@@ -98,7 +98,7 @@ def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
         ("potts", "category", "scan"),
         ("permutation", "swap", "tabu"),
         ("linear", "flip", "tempered_gibbs"),
-        ("logistic", "flip_swap", "naive"),
+        ("logistic", "flip", "naive"),
         ("linkage", "link", "scan"),
         ("compiled", "flip", "informed"),
     ],

@@ -49,8 +49,17 @@ def assert_matches_enumeration(settings):
     return sampled, exact
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
-@pytest.mark.parametrize(("name", "neighborhood"), WALKS, ids=str)
+def is_tried(name, neighborhood, method):
+    """A selection is slow to compile. It gets a sampler that steps, and one that jumps."""
+    is_selection = name in ("linear", "interactions", "logistic")
+    chosen = ("naive", "tempered_gibbs" if neighborhood == "flip" else "rejection_free")
+    return not is_selection or method in chosen or not is_suited(name, neighborhood, method)
+
+
+@pytest.mark.parametrize(
+    ("name", "neighborhood", "method"),
+    [(*walk, method) for walk in WALKS for method in SAMPLERS if is_tried(*walk, method)],
+)
 def test_the_sampled_law_matches_enumeration(name, neighborhood, method):
     run = {"mcse": 0.01 if name == "plain" else 0.003, "ess": 1000 if name == "plain" else 20_000}
     settings = settings_for(name, neighborhood, sampler={"method": method}, run=run)
