@@ -54,8 +54,8 @@ def against_nuts(name):
 def timed(name):
     target, theirs = study(name)
     ours = median_of(5, lambda: command("vi", {"target": target})["wall"])
-    nutpie = median_of(3, lambda: peer("run_glm.py", "nuts", *theirs, 1000)["process"])
-    stan = median_of(3, lambda: peer("run_rstanarm.R", *theirs)["process"])
+    nutpie = median_of(2, lambda: peer("run_glm.py", "nuts", *theirs, 1000)["process"])
+    stan = median_of(2, lambda: peer("run_rstanarm.R", *theirs)["process"])
     row = {"Data": name, "dmcmc vi": ours, "PyMC with nutpie": nutpie, "rstanarm": stan}
     return row | {"Ratio": min(nutpie, stan) / ours}
 

@@ -5,11 +5,11 @@ import gc
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dmcmc_cli.errors import InputError
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
 GB, USABLE_SHARE = 1e9, 0.75
+THREADED_WORK = 2e9  # multiplications
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _workers: ContextVar[int | None] = ContextVar("workers", default=None)
@@ -84,6 +85,13 @@ def thread_pool(size: int | None = None) -> ThreadPoolExecutor:
 
     each = max(1, cores() // (size := size or cores()))
     return ThreadPoolExecutor(size, initializer=_workers.set, initargs=(each,))
+
+
+def threads_for(work: float) -> AbstractContextManager[Any]:
+    """BLAS threads spin after their work and hold up the chains, so small products get one."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(cores(), "blas") if work > THREADED_WORK else nullcontext()
 
 
 @contextmanager

@@ -101,6 +101,11 @@ def loose(value: Any, reads_yes: bool = False) -> Any:
     return str(value) if isinstance(value, str) else value
 
 
+def read_path(value: str | os.PathLike[str], info: ValidationInfo) -> Path:
+    base = Path() if isinstance(value, Typed) else (info.context or {}).get("base", Path())
+    return Path(os.path.abspath(base / os.path.expanduser(value)))
+
+
 def _file(value: Any, info: ValidationInfo) -> Source:
     if isinstance(value, Source):
         return value
@@ -111,9 +116,7 @@ def _file(value: Any, info: ValidationInfo) -> Source:
         raise ValueError("expected the path of a file")
     if value == "-":
         return held.get(value) or held.setdefault(value, Source.of_stdin())
-    base = Path() if isinstance(value, Typed) else (info.context or {}).get("base", Path())
-    path = Path(os.path.abspath(base / os.path.expanduser(value)))
-    if path in held:
+    if (path := read_path(value, info)) in held:
         return held[path]
     if not path.exists() or path.is_dir():
         raise ValueError(f"there is no file {path}. A path is relative to the config that holds it")

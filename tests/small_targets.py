@@ -64,6 +64,13 @@ TARGETS = {
     ),
     "counts": lambda: regression(grouped().assign(y=lambda d: np.exp(d["y"]) // 0.3), "count"),
     "interactions": lambda: regression(grouped(), terms=["x0*x1*group"], prior={"g": 0.1}),
+    "fine mapping": lambda: {
+        "kind": "fine_mapping",
+        "data": pd.DataFrame({"snp": list("abc"), "z": [2.5, 2.0, -1.0]}),
+        "ld": write("ld.txt", "1 .8 -.2\n.8 1 0\n-.2 0 1"),
+        "n": 1000,
+        "panel": 50,
+    },
     "linkage": lambda: {
         "kind": "record_linkage",
         "left": pd.DataFrame({"a": list("xyx"), "b": list("121")}),
@@ -86,6 +93,7 @@ WALKS = [
 # These differ from a walk above only in their moves, which every sampler meets elsewhere.
 MORE_WALKS = [
     ("gaussian", "category"), ("potts", "step"), ("network", "step"), ("torus", "flip_swap"),
+    ("fine mapping", "flip"),
     ("cube", "flip"), ("compiled", "swap"), ("compiled", "step"), ("compiled", "flip_swap"),
 ]  # fmt: skip
 

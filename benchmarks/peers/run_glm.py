@@ -18,15 +18,20 @@ offset = np.log(data[exposure].to_numpy()) if exposure else np.zeros(len(y))
 
 
 def whitened():
-    """What each term adds to its margins, scaled to a total variance of 1."""
+    """What each term adds to its margins, scaled to a total variance of 1 where each cell of its
+    factors counts equally."""
     z = x.copy()
     for term, own in list(info.term_slices.items())[1:]:
         margins = [
             x[:, s] for t, s in info.term_slices.items() if set(t.factors) < set(term.factors)
         ]
         given = np.hstack(margins)
-        left = x[:, own] - given @ np.linalg.lstsq(given, x[:, own])[0]
-        z[:, own] = np.linalg.qr(left)[0] * np.sqrt((len(y) - 1) / left.shape[1])
+        names = [factor.name() for factor in term.factors]
+        factors = [n for n in names if data[n].dtype == "category" or data[n].nunique() == 2]
+        weights = 1 / data.groupby(factors)[names[0]].transform("size") if factors else 1 + 0 * y
+        root = np.sqrt(np.asarray(weights / weights.sum()))[:, None]
+        left = x[:, own] - given @ np.linalg.lstsq(root * given, root * x[:, own])[0]
+        z[:, own] = left @ np.linalg.inv(np.linalg.qr(root * left)[1]) / np.sqrt(left.shape[1])
     return z
 
 

@@ -63,8 +63,13 @@ def print_frame(frame: pd.DataFrame, stream: IO[str]) -> None:
     """A long table shows its start, or its likeliest rows; the folder has the whole."""
     console = Console(file=stream)
     shown, which = frame.iloc[:MOST_ROWS, :MOST_COLUMNS], "first"
-    if len(frame) > MOST_ROWS and "coef_mean" in frame:
+    if len(frame) > MOST_ROWS and {"coef_mean", "prior"} & set(frame):
         shown, which = frame.nlargest(MOST_ROWS // 2, "probability"), "likeliest"
+    if "set" in shown and "z" in shown:  # What is read first must not be what has no room.
+        first = [
+            name for name in ("locus", "variable", "probability", "mcse", "set") if name in shown
+        ]
+        shown = shown[[*first, *shown.columns.drop(first)]]
     has_ratios = any(frame[name].notna().any() for name in RATIOS if name in frame)
     if has_ratios and _width(_cells(shown)) > console.width:  # An interval is shown once, at most.
         shown = shown.drop(columns=["low", "high"], errors="ignore")

@@ -71,7 +71,7 @@ def execute(command: str, config: Config, context: Context) -> Result:
 def resume_in(context: Context, overrides: list[str]) -> Result:
     folder = context.out or Path()
     run = read_run(folder)
-    is_complete = run["status"] == "complete"
+    is_complete = run["status"] == "complete" and not run.get("failed")
     if is_complete and not overrides and not is_edited(read_config(folder, run), run):
         return load(folder)
     keys = [override.partition("=")[0].strip() for override in overrides]

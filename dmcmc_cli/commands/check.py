@@ -2,7 +2,7 @@
 
 from dmcmc_cli.commands.compare import variants_of
 from dmcmc_cli.config import Config, ConfigLike, load_config
-from dmcmc_cli.errors import WrongCommand
+from dmcmc_cli.errors import InputError, WrongCommand
 from dmcmc_cli.inference.variational.inference import method_for
 from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.limits import sharing_cores
@@ -23,13 +23,30 @@ def _checked(config: Config) -> list[str]:
         cells = cells_of(config)
         described = [_checked(cell.config) for cell in cells]
         return [f"sweep: {len(cells)} cells, of which the first is:", *described[0]]
-    lines = _describe(config)
+    lines = _describe_loci(config) if config.settings.target.has_parts else _describe(config)
     if config.settings.compare:
         variants = variants_of(config)
         for variant in variants.values():
             _describe(variant)
         lines.append(f"compare: {', '.join(variants)}")
     return lines
+
+
+def _describe_loci(config: Config) -> list[str]:
+    from dmcmc_cli.commands.loci import loci_of
+
+    loci, lines, faults = loci_of(config), list[str](), []
+    for name, own in loci.items():
+        try:
+            if isinstance(own, InputError):
+                raise own
+            said = _describe(own)
+            lines += [f"{name}: {line}" for line in said if "LD" in line] if lines else said
+        except InputError as error:
+            faults.append(f"In {name}: {error}")
+    if faults:
+        raise InputError(f"target.loci: {len(faults)} of {len(loci):,} are at fault. {faults[0]}")
+    return [f"loci: {len(loci):,}, of which the first is:", *lines]
 
 
 def _describe(config: Config) -> list[str]:

@@ -84,7 +84,7 @@ def _compare_samplers(ledger: Ledger, variants: dict[str, Config]) -> Result:
         ]
         table = pd.DataFrame(rows)
         table.insert(5, "speedup", table["ess_per_second"] / table["ess_per_second"].iloc[0])
-        return finish_group(ledger, "compare", table, runs, _sampler_verdict(table))
+        return finish_group(ledger, {"compare": table}, runs, _sampler_verdict(table))
 
 
 def _changed_keys(section: Any) -> set[str]:

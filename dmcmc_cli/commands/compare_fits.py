@@ -41,7 +41,7 @@ def compare_fits(ledger: Ledger, variants: dict[str, Config]) -> Result:
                 "seconds": [fact["seconds"]["inference"] for fact in facts],
             }
         )
-        return finish_group(ledger, "compare", table, runs, _fit_verdict(table, runs))
+        return finish_group(ledger, {"compare": table}, runs, _fit_verdict(table, runs))
 
 
 def _shared_rows(ledger: Ledger, variants: dict[str, Config]) -> Any:

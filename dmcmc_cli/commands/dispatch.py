@@ -8,5 +8,7 @@ from dmcmc_cli.files.result import Result
 
 
 def run_one(command: str, config: Config, context: Context) -> Result:
+    if command in ("sample", "exact") and config.settings.target.has_parts:
+        return import_module(f"{__package__}.loci").run_loci(command, config, context)
     runner = getattr(import_module(f"{__package__}.{command}"), f"run_{command}")
     return runner(config, context)

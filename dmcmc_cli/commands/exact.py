@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,20 +96,17 @@ def finish_exactly(ledger: Ledger, model: Model, solved: Solved) -> Result:
         "best": partial(tables.best, model, found.best),
     }
     drawn = summary.loc[summary["ess"].notna(), "variable"].tolist()
-    return ledger.finish(
-        made,
-        seconds,
-        main_table=report.main_table,
-        method=found.method,
-        converged=bool(found.is_sound),
-        precision_asked=True,
-        verdict=_verdict(found, drawn),
-        decisions=[f"Solved the problem by {found.method}, so no chain was needed."],
-        log_evidence=float(found.log_evidence),
-        log_evidence_mcse=float(found.log_evidence_mcse),
-        best_log_target=float(found.best_log_target),
-        **report.facts(),
-    )
+    facts: dict[str, Any] = {
+        "method": found.method,
+        "converged": bool(found.is_sound),
+        "precision_asked": True,
+        "verdict": _verdict(found, drawn),
+        "decisions": [f"Solved the problem by {found.method}, so no chain was needed."],
+        "log_evidence": float(found.log_evidence),
+        "log_evidence_mcse": float(found.log_evidence_mcse),
+        "best_log_target": float(found.best_log_target),
+    }
+    return ledger.finish(made, seconds, main_table=report.main_table, **facts | report.facts())
 
 
 def _verdict(found: ExactAnswer, drawn: list[str]) -> str:

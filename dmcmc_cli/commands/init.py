@@ -36,20 +36,20 @@ def starter(
         raise InputError(f"There is no kind {kind!r}. {suggestion(kind, KINDS)}")
     if not (file := files("dmcmc_cli") / "starters" / f"{kind}.yaml").is_file():
         raise InputError(f"There is no starter for {kind}. Begin with `target: {{kind: {kind}}}`.")
-    template, own_file = Template(file.read_text("utf-8")), KINDS[kind].starter_file
+    template, own_files = Template(file.read_text("utf-8")), KINDS[kind].starter_files
     blanks = set(template.get_identifiers())
     wanted = len({"data", "second"} & blanks)
     if data and len(data) != wanted:
         raise InputError(f"--data: {kind} takes {('no file', 'one file', 'two files')[wanted]}.")
-    if sheet and (own_file or not data):
+    if sheet and (own_files or not data):
         raise InputError("--sheet: it is for a table that is given with --data.")
     for path in data:
         if not Path(path).is_file():
             raise InputError(f"--data: there is no file {path}.")
-    values = _BLANKS | {"data": own_file or "data.csv"}
+    values = _BLANKS | dict(zip(("data", "second"), own_files))
     values |= dict(zip(("data", "second"), (str(Path(path).absolute()) for path in data)))
     columns = ""
-    if data and not own_file:
+    if data and not own_files:
         tables = [_table_at(path, sheet, encoding) for path in data]
         values |= _for_linkage(*tables) if wanted == 2 else _for_regression(tables[0], kind)
         columns = "".join(
@@ -85,6 +85,10 @@ def _has_two_values(column: Column) -> bool:
     return len(set(map(folded, column.labels()[1][:20]))) == 2
 
 
+def _says_yes_or_no(column: Column) -> bool:
+    return set(map(folded, column.labels()[1])) <= {*YES, *NO}
+
+
 # What each starter's response must be.
 _NEEDS: dict[str, tuple[Callable[[Column], bool], str]] = {
     "linear_regression": (Column.is_numeric, "of numbers"),
@@ -101,17 +105,21 @@ def _for_regression(table: Table, kind: str) -> dict[str, Any]:
     used = [column for column in columns if column.name not in (*ids, *empty)]
     if not (fitting := list(filter(fits, used))):
         raise InputError(f"{table.name}: it has no column {need}, to be the response.")
+    if fits is _has_two_values:  # An outcome is more often yes or no than a treatment is.
+        fitting = [
+            c for c in fitting if _says_yes_or_no(c) or folded(c.name) in _RESPONSES
+        ] or fitting
     named = [column for column in fitting if folded(column.name) in _RESPONSES]
     comes_first = fitting[0] is used[0] and fitting[-1] is not used[-1]
     response = named[-1] if named else fitting[0 if comes_first else -1]
     log.warning(f"Took {response.name} for the response. Change it if it is not.")
-    if fits is _has_two_values and not set(map(folded, response.labels()[1])) <= {*YES, *NO}:
+    if fits is _has_two_values and not _says_yes_or_no(response):
         labels = " or ".join(sorted(response.labels()[1]))
         log.warning(f"Set `positive` to the value of {response.name} that is the event: {labels}.")
     _say_left_out(ids, "they look like ids")
     _say_left_out(empty, "they are mostly empty")
     if gappy := [column.name for column in used if (column.labels()[0] < 0).any()]:
-        log.warning(f"Set `missing: drop`, for the gaps in {listing(gappy)}.")
+        log.warning(f"Rows with gaps in {listing(gappy)} will be dropped, by `missing: drop`.")
     exclude = list(dict.fromkeys(ids + empty))
     return {"response": response.name, "exclude": exclude, "missing": "drop" if gappy else "error"}
 

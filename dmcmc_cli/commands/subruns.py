@@ -1,14 +1,12 @@
 """What `compare` and `sweep` share: runs inside a run."""
 
-from collections.abc import Callable
-
-import pandas as pd
+from collections.abc import Callable, Mapping
 
 from dmcmc_cli.commands.context import Context
 from dmcmc_cli.commands.ledger import Ledger
 from dmcmc_cli.config import Config
 from dmcmc_cli.files.folder import load, read_run
-from dmcmc_cli.files.result import Result
+from dmcmc_cli.files.result import Deferred, Result
 
 Runner = Callable[[Config, Context], Result]
 
@@ -29,13 +27,14 @@ def run_or_reload(runner: Runner, config: Config, context: Context) -> Result:
 
 
 def finish_group(
-    ledger: Ledger, name: str, table: pd.DataFrame, runs: dict[str, Result], verdict: str
+    ledger: Ledger, tables: Mapping[str, Deferred], runs: dict[str, Result], verdict: str
 ) -> Result:
+    """The first table is the main one."""
     facts = [run.run for run in runs.values()]
     result = ledger.finish(
-        {name: table},
+        dict(tables),
         sum(fact["seconds"]["inference"] for fact in facts),
-        main_table=name,
+        main_table=next(iter(tables)),
         method=", ".join(dict.fromkeys(str(fact["method"]) for fact in facts)),
         converged=all(fact["converged"] for fact in facts),
         precision_asked=any(f.get("precision_asked") and not f["converged"] for f in facts),

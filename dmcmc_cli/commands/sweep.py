@@ -1,4 +1,4 @@
-"""A sweep: one run for each combination of values, with the main tables stacked."""
+"""A sweep: one run for each combination of values, with their tables stacked."""
 
 import json
 import math
@@ -25,6 +25,13 @@ from dmcmc_cli.models.build import build_posterior
 from dmcmc_cli.schema import loose
 
 MOST_CELLS = 10_000
+_BULKY = (
+    "draws",
+    "coefficient_draws",
+    "covariance",
+    "matchings",
+    "terms",
+)  # These stay in the cells.
 
 
 class Cell(NamedTuple):
@@ -60,14 +67,17 @@ def run_sweep(command: str, config: Config, context: Context) -> Result:
         )
         runs = dict(zip((cell.name for cell in cells), results))
         main = next(iter(runs.values())).run["main_table"]
-        table = pd.concat([_with_values(runs[c.name].table(), c) for c in cells], ignore_index=True)
+        names = dict.fromkeys([main, *(name for run in runs.values() for name in run.table_names)])
+        tables = {
+            name: partial(_stacked, name, cells, runs) for name in names if name not in _BULKY
+        }
         unsure = [name for name, run in runs.items() if not run.run["converged"]]
         verdict = f"All {len(cells)} cells converged."
         if unsure:
             verdict = f"Not converged in {len(unsure)} of {len(cells)} cells. In {unsure[0]}: "
             verdict += runs[unsure[0]].run["verdict"]
         ledger.run["sweep"] = list(cells[0].values)
-        return finish_group(ledger, main, table, runs, verdict)
+        return finish_group(ledger, tables, runs, verdict)
 
 
 def _check_inputs(command: str, config: Config) -> None:
@@ -82,7 +92,7 @@ def _check_inputs(command: str, config: Config) -> None:
         design_for_cv(config)
     elif command == "vi":
         build_posterior(config.settings.target)
-    else:
+    elif not config.settings.target.has_parts:
         from dmcmc_cli.commands.exact import is_cheap, may_solve
         from dmcmc_cli.commands.jobs import build_job, model_of
 
@@ -117,6 +127,11 @@ def _on_cluster(
         cluster, command, {c.name: c.config for c in cells if not done[c.name]}, context
     )
     return (done[cell.name] or fresh[cell.name] for cell in cells)
+
+
+def _stacked(name: str, cells: list[Cell], runs: dict[str, Result]) -> pd.DataFrame:
+    having = [cell for cell in cells if name in runs[cell.name].table_names]
+    return pd.concat([_with_values(runs[c.name].table(name), c) for c in having], ignore_index=True)
 
 
 def _with_values(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:

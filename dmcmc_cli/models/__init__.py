@@ -13,7 +13,7 @@ class Kind(NamedTuple):
     posterior: str | None = None  # makes what `vi` fits, from the settings and any rows
     family: str | None = None
     tables: tuple[str, ...] = ("marginals",)  # its own. The first holds its probabilities.
-    starter_file: str | None = None  # what its starter calls an input that is not a table
+    starter_files: tuple[str, ...] = ()  # what its starter calls any inputs that it does not read
     runs_user_code: bool = False
 
 
@@ -21,7 +21,7 @@ def _regression(family: str, fit: str = "posterior.RegressionFit") -> Kind:
     """A family's module holds the classes `<Name>` and `<Name>Settings`."""
     return Kind(
         settings=f"regression.families.{family}Settings",
-        model="regression.selection.model.Selection",
+        model="regression.selection.regression.RegressionSelection",
         posterior=f"regression.{fit}",
         family=f"regression.families.{family}",
         tables=(
@@ -41,14 +41,20 @@ KINDS = {
     "binary": Kind("spins.settings.BitsSettings", "spins.binary.IndependentBits"),
     "permutation": Kind("settings.PermutationSettings", "permutation.Permutation"),
     "ising": Kind("spins.settings.IsingSettings", "spins.binary.Ising"),
-    "qubo": Kind("spins.settings.QuboSettings", "spins.binary.qubo", starter_file="terms.csv"),
+    "qubo": Kind("spins.settings.QuboSettings", "spins.binary.qubo", starter_files=("terms.csv",)),
     "potts": Kind("spins.settings.PottsSettings", "spins.potts.Potts"),
     "markov_network": Kind(
-        "settings.NetworkSettings", "network.network", starter_file="network.uai"
+        "settings.NetworkSettings", "network.network", starter_files=("network.uai",)
     ),
     "linear_regression": _regression("normal.Normal", "linear_fit.LinearFit"),
     "logistic_regression": _regression("binomial.Binomial"),
     "count_regression": _regression("counts.Counts"),
+    "fine_mapping": Kind(
+        "regression.fine_mapping.settings.FineMappingSettings",
+        "regression.fine_mapping.model.FineMapping",
+        tables=("inclusion", "credible_sets", "sizes", "suspects", "loci"),
+        starter_files=("locus.z", "locus.ld"),
+    ),
     "record_linkage": Kind(
         "linkage.settings.LinkageSettings", "linkage.build.linkage", tables=("links", "matchings")
     ),
@@ -56,7 +62,7 @@ KINDS = {
         "user.settings.PythonSettings",
         "user.build.user_model",
         "user.continuous.UserPosterior",
-        starter_file="model.py",
+        starter_files=("model.py",),
         runs_user_code=True,
     ),
 }

@@ -28,6 +28,15 @@ class TargetSettings(Section):
     # Those that this kind can move by. The first is the default.
     neighborhoods: ClassVar[tuple[str, ...]]
 
+    @property
+    def has_parts(self) -> bool:
+        """Whether it stands for many separate problems."""
+        return False
+
+    def parts(self) -> dict[str, dict[str, Any]]:
+        """The overrides that give each, by its name."""
+        return {}
+
 
 class TableSettings(TargetSettings):
     """For a kind that reads tables with a header."""

@@ -30,14 +30,17 @@ _FURTHER_TABLES = (
     "coefficients",
     "hyperparameters",
     "credible_sets",
+    "suspects",
+    "sizes",
+    "loci",
     "models",
     "summary",
     "chains",
     "ladder",
 )
 _LEGENDS = {
-    "inclusion": "mcse is the probability's Monte Carlo error. Coefficients are per unit of the "
-    "data, averaged over models, and 0 where a predictor is out.",
+    "inclusion": "mcse is the probability's Monte Carlo error. Any coefficients are per unit of "
+    "the data, averaged over models, and 0 where a predictor is out.",
     "coefficients": "Per unit of the data, with 95% intervals. From a selection they are averaged "
     "over models, and 0 where a predictor is out. From a fit, q_mean and q_sd are those of the "
     "Gaussian, before importance sampling corrected it.",
@@ -104,7 +107,7 @@ def _exact_answer(result: Result) -> Result | None:
     if run["kind"] not in KINDS or KINDS[run["kind"]].runs_user_code:
         return None
     plotted = [name for name in ("marginals", "inclusion") if name in result.table_names]
-    if not plotted or len(result.table(plotted[0])) > 2000:
+    if not plotted or "sizes" in result.table_names or len(result.table(plotted[0])) > 2000:
         return None
     with suppress(InputError):
         from dmcmc_cli.commands.exact import exact_if_quick

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dmcmc_cli.report.canvas import Plot, Subject, label_rows, new_figure, short
 from dmcmc_cli.report.group_plots import comparison, sweep
+from dmcmc_cli.report.locus_plot import locus
 
 MOST_PANELS, MOST_BARS, MOST_STACKS, MOST_POINTS = 4, 40, 120, 1500
 LETTERS_A_ROW = 90
@@ -112,7 +113,7 @@ def lattice(subject: Subject) -> Plot | None:
 
 
 def inclusion(subject: Subject) -> Plot | None:
-    if (table := subject.table("inclusion")) is None:
+    if (table := subject.table("inclusion")) is None or "set" in table:
         return None
     chances, truth = table["probability"], subject.truth("inclusion")
     if len(table) <= MOST_BARS:
@@ -208,6 +209,6 @@ def elbo(subject: Subject) -> Plot | None:
 
 
 PLOTS: tuple[Callable[[Subject], Plot | None], ...] = (
-    comparison, sweep, inclusion, coefficients, links, lattice, marginals, elbo, traces,
+    comparison, sweep, locus, inclusion, coefficients, links, lattice, marginals, elbo, traces,
     calibration,
 )  # fmt: skip

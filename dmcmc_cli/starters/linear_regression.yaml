@@ -7,6 +7,7 @@ target:
   # terms: ["age*sex", "log(income)", "spline(bmi, 4)"]   # interactions and curves, in quotes
   always: []               # in every model
   categorical: []          # numbers that are labels; text columns are categorical already
+  # reference: {arm: placebo}   # the level that others are compared with; by default the commonest
   missing: $missing   # error, or drop the rows with a blank
   # prior: {g: zellner_siow, inclusion: {expected: 3}, max_size: 10}
 

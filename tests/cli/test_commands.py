@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -132,6 +133,10 @@ def test_every_starter_is_a_valid_config(kind):
     write("network.uai", "MARKOV 1 2 1 1 0 2 1 1")
     starter = dmcmc("init", kind).stdout
     write("model.py", "\n".join(re.findall(r"^#   (.*)", starter, re.M)))
+    if kind == "fine_mapping":  # No file says how many people there were.
+        starter = starter.replace("n: null", "n: 20000").replace("panel: null", "panel: 500")
+        for name in ("locus.z", "locus.ld"):
+            shutil.copy(ROOT / "configs" / "data" / name, name)
     assert "No fault found" in dmcmc("check", "-", input=starter).stdout
 
 

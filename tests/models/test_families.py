@@ -261,3 +261,10 @@ def test_a_level_with_no_events_and_counts_in_millions_are_fitted(family):
     table = fit.coefficients.set_index("variable")
     assert fit.converged and table["high"]["arm[c]"] < -10
     assert_within_error(table["mean"]["a"], table["sd"]["a"], 1)
+
+
+def test_a_single_event_predicts_a_small_mean():
+    data = overdispersed(1, 60).assign(y=[1] + [0] * 59)
+    fit = dm.vi(config({"data": data, "response": "y"} | FAMILIES["negative_binomial"]))
+    found = dm.predict(fit, data)
+    assert (found["mean"] < found["mean_high"]).all() and found["mean"].mean() < 5

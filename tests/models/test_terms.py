@@ -232,3 +232,57 @@ def test_wide_factors_match_least_squares(method):
     assert_probabilities(table, special.softmax(logs) @ models)
     error = 0.01 * table["coef_sd"][0] * bool(method)
     assert_within_error(table["coef_mean"][0], error, special.softmax(logs) @ means)
+
+
+def test_center_moves_where_a_main_effect_is_read():
+    data = DATA.assign(shifted=DATA["age"] - 60, dose=DATA["dose"] - DATA["dose"].mean())
+    keys = {"predictors": [], "prior": FLAT}
+    ours = dm.vi(
+        config(regression(DATA, terms=["center(age, 60)*arm", "centre(dose)"], **keys)), "out"
+    )
+    truth = dm.vi(config(regression(data, terms=["shifted*arm", "dose"], **keys)))
+    np.testing.assert_allclose(ours.coefficients["mean"], truth.coefficients["mean"], 1e-6)
+    np.testing.assert_allclose(
+        dm.predict("out", DATA[:5])["mean"], dm.predict(truth, data[:5])["mean"]
+    )
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"]])
+def test_a_rare_level_has_the_prior_of_a_common_one(labels):
+    """Three rows with no event, beside so many others that the intercept is known."""
+    data = pd.DataFrame({"rare": np.repeat(labels, [20_000, 3]), "y": [0, 1] * 10_000 + [0] * 3})
+    grid = np.linspace(-30, 30, 6001)
+    weights = stats.norm.pdf(grid, 0, 5) * special.expit(-grid) ** 3
+    found = dm.vi(config(regression(data, "logistic"))).coefficients.iloc[1]
+    assert_within_error(found["mean"], found["mcse"], np.average(grid, weights=weights))
+
+
+def test_predict_warns_only_of_rows_far_outside_the_fitted_range(caplog):
+    fit = dm.vi(config(regression(DATA, terms=["spline(age, 3)"])))
+    dm.predict(fit, DATA)
+    assert "extrapolations" not in caplog.text
+    dm.predict(fit, DATA[:3].assign(age=[50, 130, 60]))
+    assert "In 1 of 3 rows, age lies well outside" in caplog.text
+
+
+@pytest.mark.parametrize("terms", [["age*arm"], ["age", "age^2"]])
+def test_a_term_that_rounding_would_lose_is_refused(terms):
+    with pytest.raises(dm.InputError, match=r"center\(age\)"):
+        dm.check({"target": regression(DATA.assign(age=DATA["age"] + 1.7e9), terms=terms)})
+
+
+@pytest.mark.parametrize("reference", ["a", "c"])
+def test_no_prediction_is_made_for_an_empty_cell(reference):
+    data = DATA.assign(old=np.where(DATA["age"] > 50, "yes", "no"))
+    seen = data.query("arm != 'c' or old == 'no'")
+    dm.vi(config(regression(seen, terms=["arm*old"], reference={"arm": reference})), "out")
+    assert dm.predict("out", seen)["mean"].notna().all()
+    with pytest.raises(
+        dm.InputError, match=f"row {data.index.difference(seen.index)[0] + 1}: the model"
+    ):
+        dm.predict("out", data)
+
+
+def test_a_transform_that_comes_out_constant_is_left_out():
+    result = dm.exact({"target": regression(DATA.assign(z=[1, -1] * 45), terms=["z^2"])})
+    assert "z^2" in result.notes[0] and "z^2" not in set(result.inclusion["variable"])

@@ -86,9 +86,10 @@ def process_pool(size: int) -> Iterator[Pool]:
     """loky starts fresh interpreters, but unlike multiprocessing does not run the user's script."""
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
-    threads = dict.fromkeys(THREAD_VARIABLES, "1")
+    # loky would take the compiler and a large input for a leak, and keep restarting the worker.
+    env = dict.fromkeys(THREAD_VARIABLES, "1") | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
     setup = os.getpid(), sys.stdout is sys.stderr
-    executor = ProcessPoolExecutor(size, initializer=_serve, initargs=setup, env=threads)
+    executor = ProcessPoolExecutor(size, initializer=_serve, initargs=setup, env=env)
     try:
         with _stops_held():
             executor.submit(_same, None)  # This starts them all.

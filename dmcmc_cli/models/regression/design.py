@@ -1,5 +1,6 @@
 """From the user's table to a design matrix."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -18,13 +19,14 @@ from dmcmc_cli.models.regression.encoder import (
     INTERCEPT,
     Cells,
     Encoder,
+    Relation,
     Term,
     read_cells,
     require_domain,
 )
 from dmcmc_cli.models.regression.family import Response, family_of
 from dmcmc_cli.models.regression.formula import read_formula
-from dmcmc_cli.models.regression.margins import aliased
+from dmcmc_cli.models.regression.margins import aliased, gaps, relations, require_near_zero
 from dmcmc_cli.models.regression.rows import read_outcomes, usable_rows
 from dmcmc_cli.models.regression.settings import GlmSettings, RegressionSettings
 from dmcmc_cli.models.regression.terms import learn_terms
@@ -47,6 +49,7 @@ class Design:
     response: Response
     rows: Ints  # of the file, that were used
     notes: list[str]
+    relations: list[Relation]
     reading: str
     has_intercept: bool
     has_intercept_term: bool
@@ -55,7 +58,7 @@ class Design:
     def description(self) -> list[str]:
         terms = self.encoder.terms[self.has_intercept_term :]
         numeric = [term.name for term in terms if not term.levels and not term.factors]
-        lines = [self.reading, f"response: {self.response.description}"]
+        lines = [self.reading, f"response: {self.response.description}{self.family.in_words}"]
         lines.append(f"{len(numeric):,} numeric predictors: {listing(numeric, 12)}")
         for term in terms:
             name, levels = term.name, term.levels
@@ -68,7 +71,17 @@ class Design:
                 lines.append(f"{name}: knots at {knots}; reference {float(levels[0]):.6g}")
         if products := [term.name for term in terms if term.factors]:
             lines.append(f"interactions, each only with its main effects: {listing(products, 12)}")
+            lines.append(
+                "so each of those main effects is for the reference level of what it interacts "
+                "with, or for a value of 0, which center(x) would move"
+            )
         return lines
+
+    @property
+    def row_weights(self) -> Floats:
+        """As a `RowGram` takes them."""
+        counts = self.response.counts
+        return counts if (counts != 1).any() else np.zeros(0)
 
     @property
     def outcomes(self) -> Floats:
@@ -87,11 +100,25 @@ class Design:
     def terms_table(self, units: Units) -> pd.DataFrame:
         """The encoder, and in a last row with no predictor, any centre of the response."""
         spreads = self.matrix.T[:: 1 + len(self.rows) // 1000].std(axis=0) * self.scale
+        gap, ends = gaps(self.matrix), np.stack([self.matrix.min(axis=1), self.matrix.max(axis=1)])
+        spreads = np.where(gap > 0, gap * self.scale, spreads)
         table = self.encoder.table(self.centre, spreads)
+        for name, values in zip(("low", "high"), _rounded_outward(ends * self.scale + self.centre)):
+            table[name] = table["variable"].map(dict(zip(self.encoder.variables, values)))
         if units.response_centre is not None:
             response: Any = [INTERCEPT * self.has_intercept, "", "", units.response_centre, np.nan]
-            table.loc[len(table)] = [*response, "", "", ""]
+            table.loc[len(table)] = [*response, "", "", "", np.nan, np.nan]
+        for relation in self.relations:  # It belongs to no predictor.
+            row: Any = ["", "", "", np.nan, np.nan, "", "", json.dumps(relation), np.nan, np.nan]
+            table.loc[len(table)] = row
         return table
+
+
+def _rounded_outward(ends: Floats) -> Floats:
+    """So that a range does not give away any row's own value."""
+    unit = 10 ** np.floor(np.log10(np.maximum(ends[1] - ends[0], 1e-300)) - 1)
+    with np.errstate(all="ignore"):
+        return np.stack([np.floor(ends[0] / unit + 1e-6), np.ceil(ends[1] / unit - 1e-6)]) * unit
 
 
 def read_data(settings: RegressionSettings) -> Table:
@@ -151,7 +178,14 @@ def read_design(
     _require_sound(encoder, n_rows, [INTERCEPT] * (settings.intercept and not has_intercept_term))
     matrix = encoder.encode(columns, n_rows)
     centre, scale = _standardize(matrix, response.counts, settings)
+    found = list[Relation]()
     if (is_out := aliased(encoder, matrix, response.counts, centred=settings.intercept)).any():
+
+        def data(columns: Ints) -> Floats:
+            return matrix[columns] * scale[columns, None] + centre[columns, None]
+
+        require_near_zero(encoder, data, is_out)
+        found = relations(encoder, data, is_out)
         dropped = dict.fromkeys(compress(encoder.variables, is_out))
         encoder = Encoder([left for term in terms if (left := term.without(dropped)).variables])
         matrix, centre, scale = matrix[~is_out], centre[~is_out], scale[~is_out]
@@ -168,6 +202,7 @@ def read_design(
         response=response,
         rows=table.rows[kept],
         notes=notes,
+        relations=found,
         reading=f"{table.name}: {', '.join([*table.notes, used])}",
         has_intercept=settings.intercept,
         has_intercept_term=has_intercept_term,

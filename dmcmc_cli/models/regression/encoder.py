@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import InputError, listing, suggestion
 from dmcmc_cli.files.ids import are_too_many_levels
 from dmcmc_cli.files.spellings import doubtful_twins, find_level, merged_spellings
@@ -56,6 +56,23 @@ class Term(NamedTuple):
             variables=tuple(compress(self.variables, is_kept)),
             levels=tuple(level for _, level in sorted(zip(ranks, self.levels), key=itemgetter(0))),
             factors=tuple(compress(self.factors, is_kept)),
+        )
+
+
+class Relation(NamedTuple):
+    """In the rows that were fitted, a product of `factors` was always so much of other variables,
+    and a constant. The fit says nothing of a row in which it is not."""
+
+    factors: tuple[str, ...]
+    others: list[str]
+    weights: list[float]
+    slack: float
+
+    def is_broken(self, x: pd.DataFrame) -> Array:
+        product = x[list(self.factors)].to_numpy().prod(axis=1)
+        return (
+            np.abs(x[self.others].to_numpy() @ self.weights[:-1] + self.weights[-1] - product)
+            > self.slack
         )
 
 

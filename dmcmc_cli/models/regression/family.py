@@ -75,6 +75,7 @@ class Rows(NamedTuple):
 
 class Family(ABC):
     ratio_columns: tuple[str, ...] = ()  # of exp(coefficient) and of its interval
+    in_words = ""  # after the name of the response
     noise_column: str | None = None  # among the draws, that of any parameter for the spread
     size_key: str | None = None  # any key that names a column which new rows must have too
 

@@ -14,25 +14,31 @@ from typing import NamedTuple
 from dmcmc_cli.errors import InputError, listing
 from dmcmc_cli.files.table import Table
 from dmcmc_cli.models.regression.settings import RegressionSettings
-from dmcmc_cli.models.regression.transforms import FUNCTIONS, POWER, SPLINE
+from dmcmc_cli.models.regression.transforms import CENTRE, FUNCTIONS, POWER, SPLINE
 
 MOST_PARTS, MOST_POWER = 5, 9
 USUAL_DF, MOST_DF = 4, 50
 _CALL = re.compile(r"(\w+)\s*\((.*)\)", re.S)
 _RAISED = re.compile(r"(.*)\^\s*(\d{1,9})", re.S)
 _WITH_DF = re.compile(r"(.*),\s*(?:df\s*=\s*)?(\d{1,9})\s*", re.S)
+_WITH_NUMBER = re.compile(r"(.*),\s*([-+]?\d{1,15}(?:\.\d{1,15})?)\s*", re.S)
 _PIECES = re.compile(r"`[^`]*`|.", re.S)
-_FORMS = f"a*b, spline(x, 4), x^2, or {listing(f'{name}(x)' for name in FUNCTIONS)}"
+_FORMS = "a*b, spline(x, 4), x^2, center(x), center(x, 60), or " + listing(
+    f"{name}(x)" for name in FUNCTIONS
+)
 
 
 class Part(NamedTuple):
     column: str  # as the table spells it
     transform: str = ""
     degree: int = 1  # a power, or a spline's degrees of freedom
+    origin: float | None = None  # to centre at; by default, the mean
 
     def named(self, column: str) -> str:
         forms = {"": column, POWER: f"{column}^{self.degree}"}
         forms[SPLINE] = f"spline({column}, {self.degree})"
+        if self.origin is not None:
+            forms[CENTRE] = f"center({column}, {self.origin:.15g})"
         return forms.get(self.transform, f"{self.transform}({column})")
 
     def lower(self) -> list[Part]:
@@ -154,6 +160,9 @@ def _part(table: Table, text: str, key: str) -> Part:
     function, inside = call[1].lower(), call[2]
     if function in FUNCTIONS:
         return Part(column(inside), function)
+    if function in (CENTRE, "centre"):
+        at = None if table.has(inside) else _WITH_NUMBER.fullmatch(inside)
+        return Part(column(at[1] if at else inside), CENTRE, origin=float(at[2]) if at else None)
     if function != SPLINE:
         raise InputError(f"{key}, there is no function {call[1]!r:.40}. Choose from: {_FORMS}.")
     with_df = None if table.has(inside) else _WITH_DF.fullmatch(inside)

@@ -32,23 +32,12 @@ class Mixing(NamedTuple):
     wall: float
 
 
-class GPriorModel:
-    """The response is centred, and scaled to a sum of squares of 1."""
+class GPriorLaw:
+    """All that depends on the data only through a model's R²."""
 
-    def __init__(self, design: Design, prior: GPriorSettings) -> None:
-        y, self.weights = design.response.values, design.response.counts
-        self.n = n = float(self.weights.sum())
-        self.dof = int(n) - design.has_intercept
-        if self.dof < 3 or np.ptp(y) == 0:
-            raise InputError("target.response: it must vary, over at least 4 rows. Give more data.")
-        centre = float(np.average(y, weights=self.weights)) * design.has_intercept
-        largest = float(np.abs(y - centre).max())  # Its square may be out of range.
-        scale = largest * math.sqrt(((y - centre) / largest) ** 2 @ self.weights)
-        self.y, self.units = (y - centre) / scale, design.units_with_response(centre, scale)
-        self.products = design.matrix @ (self.weights * self.y)
-        self.g, self.mixing, said = _g_of(prior.g, n, len(design.matrix))
-        flat = "the intercept and log σ" if design.has_intercept else "log σ"
-        self.description = f"prior on coefficients: Zellner's g-prior with {said}; flat on {flat}"
+    def __init__(self, g: float | str | None, n: float, p: int, dof: int) -> None:
+        self.n, self.dof, (self.g, self.mixing, said) = n, dof, _g_of(g, n, p)
+        self.description = f"prior on coefficients: Zellner's g-prior with {said}"
 
     def log_joint(self, unexplained: Floats, k: int) -> tuple[Floats, Floats]:
         """A grid of g; and for each 1 - R², the log prior mass there plus the log Bayes factor."""
@@ -67,6 +56,23 @@ class GPriorModel:
         top = logs.max(axis=1, keepdims=True)
         total = (weights := np.exp(logs - top)).sum(axis=1, keepdims=True)
         return (top + np.log(total))[:, 0], weights / total, g / (1 + g)
+
+
+class GPriorModel(GPriorLaw):
+    """The response is centred, and scaled to a sum of squares of 1."""
+
+    def __init__(self, design: Design, prior: GPriorSettings) -> None:
+        y, self.weights = design.response.values, design.response.counts
+        n = float(self.weights.sum())
+        super().__init__(prior.g, n, len(design.matrix), int(n) - design.has_intercept)
+        if self.dof < 3 or np.ptp(y) == 0:
+            raise InputError("target.response: it must vary, over at least 4 rows. Give more data.")
+        centre = float(np.average(y, weights=self.weights)) * design.has_intercept
+        largest = float(np.abs(y - centre).max())  # Its square may be out of range.
+        scale = largest * math.sqrt(((y - centre) / largest) ** 2 @ self.weights)
+        self.y, self.units = (y - centre) / scale, design.units_with_response(centre, scale)
+        self.products = design.matrix @ (self.weights * self.y)
+        self.description += f"; flat on {'the intercept and ' * design.has_intercept}log σ"
 
     def draw_scales(self, r2: Floats, k: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """For each model, g / (1 + g) and σ."""

@@ -1,9 +1,10 @@
 """The normal prior on the coefficients of an exponential family, on the design's scale.
 
 A prior that the user gives is independent for each column. The default is for each *term*: over the
-rows, what the term adds to its margins moves the linear predictor by its family's `usual_sd`. For a
-single number that is the same thing. For the rest it means that no answer depends on a reference
-level, on a spline's basis, or on where an interacting variable has its zero.
+rows, what the term adds to its margins moves the linear predictor by the family's `usual_sd`. A
+factor's levels all count equally in this, so that a rare one gets no wider a prior than the rest.
+So no answer depends on a reference level, on a spline's basis, or on where an interacting variable
+has its zero.
 """
 
 import math
@@ -20,11 +21,12 @@ from dmcmc_cli.inference.variational.posterior import Hyperparameter
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.regression.design import Design
 from dmcmc_cli.models.regression.encoder import INTERCEPT
-from dmcmc_cli.models.regression.margins import covariances
+from dmcmc_cli.models.regression.margins import covariances, gaps
 from dmcmc_cli.models.regression.ridge import Ridge
 from dmcmc_cli.models.regression.settings import GlmSettings
 
 LEARNT_SD = Hyperparameter("prior_sd", median=0.5, log_sd=1.0)
+_SOME = 100  # columns
 _JITTER = 1e-12  # The margins of a term may be collinear with each other.
 
 
@@ -114,7 +116,10 @@ def _by_term(design: Design, is_scaled: Array, log_roots: Floats) -> Ridge:
     A term's columns are its margins' times some B, and a residual. Its own rows of R whiten that
     residual; and in its margins' rows, its coefficients count as B times as much of theirs.
     """
-    encoder, counts = design.encoder, design.response.counts
+    encoder, gap = design.encoder, gaps(design.matrix)
+    is_binary = is_scaled & (gap > 0)
+    log_roots[is_binary] = np.log(gap[is_binary] / 2)  # which would be its sd, were it balanced
+    diagonal = np.exp(2 * log_roots * is_scaled) * is_scaled
     terms = {*np.flatnonzero(encoder.widths > 1).tolist(), *encoder.margins}
     terms = terms.union(*encoder.margins.values())
     tied, places = encoder.columns_of(sorted(terms)), np.zeros(len(is_scaled), np.int64)
@@ -123,9 +128,12 @@ def _by_term(design: Design, is_scaled: Array, log_roots: Floats) -> Ridge:
     root = np.zeros((len(tied) + 1,) * 2)
     for term in sorted(terms):
         own, given = encoder.columns_of([term]), encoder.columns_of(encoder.margins.get(term, ()))
+        counts = _balanced(design, [term, *encoder.margins.get(term, ())], gap)
         gram = covariances(
             design.matrix, np.append(given, own), counts, centred=design.has_intercept
         )
+        if counts is not design.response.counts:  # A level's share is known, and not estimated.
+            gram *= 1 - 1 / counts.sum()
         k, at = len(given), places[own]
         levers = np.linalg.solve(gram[:k, :k] + _JITTER * np.eye(k), gram[:k, k:])
         root[:, at] = root[:, places[given]] @ levers
@@ -135,7 +143,7 @@ def _by_term(design: Design, is_scaled: Array, log_roots: Floats) -> Ridge:
         root[np.ix_(at, at)] = np.linalg.cholesky(residual).T if is_whole else np.eye(len(own))
     scaled = tied[is_scaled[tied]]
     log_roots[scaled] = np.log(root.diagonal()[places[scaled]])
-    ties, diagonal = np.zeros_like(root), is_scaled * 1.0
+    ties = np.zeros_like(root)
     for own in (encoder.columns_of([term]) for term in terms):
         rows = root[places[own[is_scaled[own]]]]
         used = np.flatnonzero(rows.any(axis=0))
@@ -145,12 +153,28 @@ def _by_term(design: Design, is_scaled: Array, log_roots: Floats) -> Ridge:
     return Ridge(diagonal, places, ties)
 
 
+def _balanced(design: Design, terms: list[int], gap: Floats) -> Floats:
+    """The rows' counts, were all the cells of these terms' factors and yes/no columns as full."""
+    encoder, counts = design.encoder, design.response.counts
+    cells = np.zeros(len(counts), np.int64)
+    for term in terms:
+        own = encoder.columns_of([term])
+        if not encoder.terms[term].factors and gap[own].all():
+            is_high = design.matrix[own] > design.matrix[own].min(axis=1, keepdims=True)
+            levels = np.where(is_high.any(axis=0), 1 + is_high.argmax(axis=0), 0)
+            cells = np.unique_inverse(cells * (len(own) + 1) + levels).inverse_indices
+    totals = np.bincount(cells, counts)
+    return counts * (totals.mean() / totals)[cells] if len(totals) > 1 else counts
+
+
 def prior_in_words(design: Design, settings: GlmSettings) -> str:
     prior, unit = settings.prior, "one sd" if settings.standardize else "one unit"
     sd = "one sd for all" if prior.sd == "auto" else f"sd {prior.sd or design.family.usual_sd:g}"
     parts = [f"normal with mean {prior.mean:g} and {sd}, for a change of {unit}"]
     if _is_by_term(settings) and (design.encoder.margins or design.encoder.widths.max() > 1):
         parts[0] += ", or for the whole of a factor, a spline or an interaction"
+    if _is_by_term(settings) and prior.sd is None and gaps(design.matrix[:_SOME]).any():
+        parts.append(f"so sd {2 * design.family.usual_sd:g} for a yes against a no")
     if prior.sd == "auto":
         parts.append(f"that sd is learnt, from a prior that is {LEARNT_SD.in_words}")
     if design.has_intercept_term and INTERCEPT not in prior.coefficients:

@@ -1,5 +1,6 @@
 """The posterior predictive for new rows, from the tables of a finished regression run."""
 
+import json
 import logging
 from typing import Any
 
@@ -19,6 +20,7 @@ from dmcmc_cli.models.regression.encoder import (
     INTERCEPT,
     Cells,
     Encoder,
+    Relation,
     Term,
     read_cells_of,
     require_domain,
@@ -28,6 +30,7 @@ from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS, NOISE
 
 log = logging.getLogger(__name__)
 _BLOCK_ROWS = 64
+FAR = 0.25  # of a variable's range, beyond either end of it
 _MISSING = "the value is missing. Fill it in, or remove the row."
 _HEADER_HINTS = 50  # names, which are enough to find the header by
 
@@ -49,6 +52,8 @@ def predictions(run: Result, source: Source, sheet: str | None) -> pd.DataFrame:
         complete &= ~gaps
     if lacking := (~complete).sum():
         log.warning(f"{lacking:,} of {len(x):,} rows lack a value, and get no prediction.")
+    _warn_of_extrapolation(run, terms, draws.columns, x[complete])
+    _require_seen(run, table, pd.DataFrame(x, columns=draws.columns))
     sizes = np.ones(complete.sum()) if sizes is None else sizes[complete]
     found = _predicted(family, x[complete], sizes, draws.to_numpy(), noise)
     found = found.set_axis(np.flatnonzero(complete)).reindex(range(len(x)))
@@ -69,6 +74,36 @@ def held_out(run: Result, table: Table, places: Ints, response: Response) -> pd.
     sizes = 1.0 if family.size_key else response.sizes  # Its predictions allow for them already.
     facts = {"observed": response.values, "size": sizes, "weight": response.weights}
     return found.assign(**facts).set_axis(places)
+
+
+def _require_seen(run: Result, table: Table, x: pd.DataFrame) -> None:
+    saved = run.terms[run.terms["predictor"] == ""].get("factors", ())
+    for relation in (Relation(*json.loads(text)) for text in saved if text):
+        if {*relation.factors, *relation.others} <= set(x) and (
+            is_new := relation.is_broken(x)
+        ).any():
+            raise InputError(
+                f"{table.name}, row {table.rows[is_new.argmax()]}: the model was fitted to no row "
+                f"with such a combination, so it could not learn {':'.join(relation.factors)}. "
+                "Remove the row, or fit without that interaction."
+            )
+
+
+def _warn_of_extrapolation(run: Result, terms: list[Term], variables: pd.Index, x: Floats) -> None:
+    if "low" not in run.terms:
+        return
+    ranges = run.terms[run.terms["variable"] != ""].set_index("variable").reindex(variables)
+    low, high = ranges["low"].to_numpy(), ranges["high"].to_numpy()
+    is_far = np.abs(x - (low + high) / 2) > (0.5 + FAR) * (high - low)
+    is_far &= variables.isin(
+        [v for t in terms if t.column and not t.is_category for v in t.variables]
+    )
+    far = set(variables[is_far.any(axis=0)])
+    if columns := dict.fromkeys(term.column for term in terms if far.intersection(term.variables)):
+        log.warning(
+            f"In {is_far.any(axis=1).sum():,} of {len(x):,} rows, {listing(columns)} lies well "
+            "outside the range that the model was fitted to. Those predictions are extrapolations."
+        )
 
 
 def _family_of(run: Result) -> Family:

@@ -9,7 +9,14 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.regression.encoder import Cells, Term, categorical_term
 from dmcmc_cli.models.regression.formula import Formula, Part, Product
-from dmcmc_cli.models.regression.transforms import POWER, SPLINE, knot_labels, spline_knots
+from dmcmc_cli.models.regression.transforms import (
+    CENTRE,
+    ORIGIN,
+    POWER,
+    SPLINE,
+    knot_labels,
+    spline_knots,
+)
 
 
 def learn_terms(
@@ -50,6 +57,9 @@ def _function(part: Part, column: str, cells: Cells, counts: Floats) -> Term:
             f"target.terms: {name} needs numbers, but {column!r} holds levels, such as "
             f"{cells.labels[0]!r:.40}. Use it as it is."
         )
+    if part.transform == CENTRE:
+        origin = np.average(cells.values, weights=counts) if part.origin is None else part.origin
+        return Term(name, (name,), column, f"{ORIGIN}{float(origin)!r}")
     if part.transform != SPLINE:
         power = str(part.degree) if part.transform == POWER else ""
         return Term(name, (name,), column, part.transform + power)

@@ -6,18 +6,20 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats
 
-POWER, SPLINE = "^", "spline"
+POWER, ORIGIN, SPLINE, CENTRE = "^", "from ", "spline", "center"
 FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "sqrt", "exp", "abs")
 }
 
 
 def transformed(values: Floats, transform: str) -> Floats:
-    """By a function's name, or by a power such as ^2. Outside its domain it is not finite."""
+    """By a function's name, a power such as `^2`, or a new origin such as `from 60.0`. Outside its
+    domain it is not finite."""
     with np.errstate(all="ignore"):
-        return (
-            FUNCTIONS[transform](values) if transform in FUNCTIONS else values ** int(transform[1:])
-        )
+        if transform in FUNCTIONS:
+            return FUNCTIONS[transform](values)
+        number = float(transform.removeprefix(ORIGIN).removeprefix(POWER))
+        return values - number if transform.startswith(ORIGIN) else values**number
 
 
 def spline_knots(values: Floats, counts: Floats, df: int) -> Floats | None:

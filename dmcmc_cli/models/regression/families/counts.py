@@ -21,6 +21,9 @@ from dmcmc_cli.models.regression.settings import GlmSettings
 from dmcmc_cli.schema import Label
 
 MOST_COUNT = 1e12
+# In a predicted mean, no draw counts for more than so many times the top of its interval. With few
+# events, one draw from the far tail of the prior would otherwise outweigh all the rest.
+MOST_EXCESS = 10.0
 _MOST_MEAN = 1e18  # that numpy will draw a count for
 
 
@@ -73,4 +76,4 @@ class Counts(ExponentialFamily):
         rates = np.nan_to_num(means * self.frailties(noise, rng)).clip(max=_MOST_MEAN)
         low, high = interval_of(rng.poisson(rates).astype(float))
         ends = {"low": low, "high": high, "mean_low": mean_low, "mean_high": mean_high}
-        return {"mean": means.mean(axis=1)} | ends
+        return {"mean": np.minimum(means, MOST_EXCESS * mean_high[:, None]).mean(axis=1)} | ends

@@ -18,6 +18,7 @@ from dmcmc_cli.models.regression.family import Response, Rows
 
 
 class NegativeBinomial(Logit, Counts):
+    in_words = ", as negative binomial; the table `hyperparameters` has its dispersion"
     dispersion = Hyperparameter("dispersion", median=0.3, log_sd=3.0)
     noise_column = dispersion.name
 

@@ -15,6 +15,8 @@ LEAST_SCORE, LEAST_RATIO = 3.0, 1.1
 
 
 class Poisson(Counts):
+    in_words = ", as Poisson"
+
     @staticmethod
     def cumulant(xp: Any, eta: Any) -> Any:
         return xp.exp(xp.minimum(eta, _HIGHEST)) * xp.maximum(eta + (1.0 - _HIGHEST), 1.0)

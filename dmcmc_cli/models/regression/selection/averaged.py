@@ -12,7 +12,7 @@ from dmcmc_cli.models.regression.units import Units
 
 
 def coefficients(
-    space: Space, units: Units, estimates: Estimates, draws: pd.DataFrame
+    space: Space, units: Units, ratios: tuple[str, ...], estimates: Estimates, draws: pd.DataFrame
 ) -> pd.DataFrame:
     """Means and sds come from every reading, and what needs more than moments from `draws`."""
     p, k, intercept = space.n_predictors, space.n_columns, units.intercept
@@ -34,7 +34,7 @@ def coefficients(
     sd, chances = sd[: len(names)], chances[: len(names)]
     columns = {"mean": mean, "sd": sd, "low": low, "high": high}
     with np.errstate(all="ignore"):
-        columns |= dict(zip(space.design.family.ratio_columns, np.exp([mean, low, high])))
+        columns |= dict(zip(ratios, np.exp([mean, low, high])))
         if_included = np.where(chances > 0, mean / chances, np.nan)
     is_above = np.where(np.isnan(share_above), mean > 0, share_above)  # if it was never drawn
     columns |= {"p_positive": chances * is_above, "mean_if_included": if_included, "mcse": mcse}

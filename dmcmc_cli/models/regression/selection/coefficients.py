@@ -10,6 +10,7 @@ from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.models.regression.design import Design
 from dmcmc_cli.models.regression.selection.gram import GramSource
 from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
 from dmcmc_cli.models.regression.selection.weighed import Weighed
@@ -18,10 +19,10 @@ from dmcmc_cli.models.regression.units import Units
 
 class Coefficients(ABC):
     description: str  # of their prior
-    units: Units
     gram: GramSource  # of the columns as they are, for their correlations
     features: Literal["values", "conditional means"]
     hyperparameters: tuple[str, ...] = ()  # that are read, after the size
+    has_moments = True  # whether those of each coefficient are among the features
     most_enumerable: int
     cost_of_a_model: float  # to `solve`
 
@@ -44,10 +45,6 @@ class Coefficients(ABC):
         """A close lower bound, where that is quicker to find."""
         return self.log_evidence(x)
 
-    def notes_on(self, x: Array) -> list[str]:
-        """What the user should know, if this model is typical."""
-        return []
-
     def tuning_at(self, x: Array) -> Tuning:
         """Any changes that suit its kernels to the best model known."""
         return {}
@@ -60,6 +57,17 @@ class Coefficients(ABC):
 
     @abstractmethod
     def solve(self, rng: np.random.Generator) -> Weighed: ...
+
+
+class RegressionCoefficients(Coefficients):
+    """Those of a table's own columns, which are reported and predicted from."""
+
+    design: Design
+    units: Units
+
+    def notes_on(self, x: Array) -> list[str]:
+        """What the user should know, if this model is typical."""
+        return []
 
     @abstractmethod
     def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:

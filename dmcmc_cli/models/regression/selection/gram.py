@@ -1,28 +1,19 @@
 """The Gram matrix G and the cross products b: all that scoring a model asks of the data."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from dmcmc_cli.arrays import Floats, Ints, frozen
 from dmcmc_cli.compiled import Struct
 from dmcmc_cli.compiled.vector import dot, weighted_dot
-from dmcmc_cli.limits import cores
+from dmcmc_cli.limits import threads_for
 from dmcmc_cli.models.regression.ridge import Ridge
 
-# BLAS threads spin after their work, and would hold up the chains, so small products get one.
-_THREADED_WORK = 2e9
 _MEMORY_BOUND = 100  # products that could be worked out in the time that it takes to fetch a number
 _CORRELATED_ROWS = 20_000  # are enough to tell which columns are alike
-
-
-def _threads_for(work: float) -> AbstractContextManager[Any]:
-    return threadpool_limits(cores(), "blas") if work > _THREADED_WORK else nullcontext()
 
 
 class Entries(Struct):
@@ -102,7 +93,7 @@ class RowGram(GramSource):
             np.zeros((len(others), len(columns))),
             max(2048, 2**20 // (1 + len(columns))),
         )
-        with _threads_for(total.size * n):
+        with threads_for(total.size * n):
             for start in range(0, n, height):
                 rows = slice(start, start + height)
                 weighted = self.data[columns, rows]
@@ -115,7 +106,7 @@ class RowGram(GramSource):
 
     def times(self, columns: Ints, values: Floats) -> Floats:
         fitted = values @ self.data[columns]
-        with _threads_for(_MEMORY_BOUND * self.data.size):
+        with threads_for(_MEMORY_BOUND * self.data.size):
             product = self.data @ (fitted * self.weights if len(self.weights) else fitted)
         if self.ridge:
             product += self.ridge.times(np.bincount(columns, values, len(product)))
@@ -131,7 +122,7 @@ class RowGram(GramSource):
         rows = self.data[:, :whole].reshape(width, -1, groups)
         sums = np.einsum("cbg,bg->cg", rows, signs[:whole].reshape(-1, groups))
         sums[:, : n - whole] += self.data[:, whole:] * signs[whole:]
-        with _threads_for(sums.size * count):
+        with threads_for(sums.size * count):
             return sums.astype(np.float32) @ rng.standard_normal((groups, count), np.float32)
 
     def correlations(self, columns: Ints) -> Floats:
@@ -149,3 +140,44 @@ class RowGram(GramSource):
     @property
     def entry_cost(self) -> float:
         return 0.1 * self.data.shape[1]
+
+
+class MatrixEntries(Entries):
+    matrix: Floats
+
+    def between(self, first: int, second: int) -> float:
+        return self.matrix[first, second]
+
+
+@dataclass
+class MatrixGram(GramSource):
+    """G itself, as summary statistics give it."""
+
+    matrix: Floats
+    products: Floats
+    entry_cost: float = 10.0
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self.matrix.diagonal().copy()
+
+    def block(self, columns: Ints, others: Ints | None = None) -> Floats:
+        return (
+            self.matrix[columns].T.copy()
+            if others is None
+            else self.matrix[np.ix_(others, columns)]
+        )
+
+    def times(self, columns: Ints, values: Floats) -> Floats:
+        return values @ self.matrix[columns]
+
+    def projections(self, count: int, rng: np.random.Generator) -> Floats:
+        """Their covariance is near G², which tells like columns from unlike ones as well."""
+        return RowGram(self.matrix, np.zeros(0), self.products).projections(count, rng)
+
+    def correlations(self, columns: Ints) -> Floats:
+        scales = self.diagonal[columns] ** -0.5
+        return (self.block(columns, columns) * np.outer(scales, scales)).clip(-1, 1)
+
+    def entries(self) -> MatrixEntries:
+        return MatrixEntries(frozen(self.matrix))

@@ -14,11 +14,12 @@ from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
-from dmcmc_cli.models.regression.g_prior import ROUNDING, GPriorModel, regular_root
-from dmcmc_cli.models.regression.selection.coefficients import Coefficients
+from dmcmc_cli.models.regression.design import Design
+from dmcmc_cli.models.regression.g_prior import ROUNDING, GPriorLaw, GPriorModel, regular_root
+from dmcmc_cli.models.regression.selection.coefficients import Coefficients, RegressionCoefficients
 from dmcmc_cli.models.regression.selection.enumeration import MOST_COLUMNS, enumerate_models
 from dmcmc_cli.models.regression.selection.fits import Fits, fit_models
-from dmcmc_cli.models.regression.selection.gram import RowGram
+from dmcmc_cli.models.regression.selection.gram import GramSource, RowGram
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset, UpdateG
 from dmcmc_cli.models.regression.selection.marginals import (
     G,
@@ -36,8 +37,8 @@ from dmcmc_cli.models.regression.settings import NOISE, GPriorSettings
 MOST_LISTED = 2**20  # models times columns
 
 
-class RaoBlackwellObserver(Observer):
-    """Each predictor's chance given the rest, and each coefficient's moments given the model."""
+class ChanceObserver(Observer):
+    """Each predictor's chance given the rest."""
 
     def observe(self, state: SelectionWalk, out: Floats) -> None:
         out[0] = state.sums.n_in
@@ -47,14 +48,6 @@ class RaoBlackwellObserver(Observer):
 
     def add_features(self, state: SelectionWalk, out: Floats, weight: float) -> None:
         self.add_chances(state, out, weight)
-        factor, prior, n = state.factor, state.marginal, len(state.gram.diagonal)
-        means, squares = out[len(state.x) :], out[len(state.x) + n :]
-        s = prior.shrinkage.factor
-        noise = prior.unexplained(factor.fit.explained, state.continuous.g[0]) / (prior.dof - 2.0)
-        for a in range(factor.fit.count):
-            column, mean = state.working.columns[factor.active[a]], s * factor.coefficients[a]
-            means[column] += weight * mean
-            squares[column] += weight * (mean * mean + s * noise * factor.inverse[a, a])
 
     @outline
     def add_chances(self, walk: SelectionWalk, out: Floats, weight: float) -> None:
@@ -67,15 +60,28 @@ class RaoBlackwellObserver(Observer):
             out[unsigned(walk.working.predictors[slot])] += chances[slot]
 
 
+class RaoBlackwellObserver(ChanceObserver):
+    """And each coefficient's moments given the model."""
+
+    def add_features(self, state: SelectionWalk, out: Floats, weight: float) -> None:
+        self.add_chances(state, out, weight)
+        factor, prior, n = state.factor, state.marginal, len(state.gram.diagonal)
+        means, squares = out[len(state.x) :], out[len(state.x) + n :]
+        s = prior.shrinkage.factor
+        noise = prior.unexplained(factor.fit.explained, state.continuous.g[0]) / (prior.dof - 2.0)
+        for a in range(factor.fit.count):
+            column, mean = state.working.columns[factor.active[a]], s * factor.coefficients[a]
+            means[column] += weight * mean
+            squares[column] += weight * (mean * mean + s * noise * factor.inverse[a, a])
+
+
 class IntegratedCoefficients(Coefficients):
     features = "conditional means"
     most_enumerable = 2**25
 
-    def __init__(self, space: Space, prior: GPriorSettings) -> None:
-        self.space, self.model = space, (model := GPriorModel(space.design, prior))
-        self.dof, self.g, self.mixes_g = model.dof, model.g, model.mixing is not None
-        self.units, self.description = model.units, model.description
-        self.gram = RowGram(space.design.matrix, space.weights, model.products)
+    def __init__(self, space: Space, gram: GramSource, law: GPriorLaw) -> None:
+        self.space, self.gram, self.law, self.description = space, gram, law, law.description
+        self.dof, self.g, self.mixes_g = law.dof, law.g, law.mixing is not None
         self.cost_of_a_model = 2.0 * space.n_columns + 300 * self.mixes_g + 30
         if space.n_columns > MOST_COLUMNS:
             self.cost_of_a_model = np.inf
@@ -86,7 +92,7 @@ class IntegratedCoefficients(Coefficients):
 
     def _prior(self) -> GPrior:
         parts = float(self.dof), Shrinkage()
-        prior = MixedG(*parts, *mixing) if (mixing := self.model.mixing) else GPrior(*parts)
+        prior = MixedG(*parts, *mixing) if (mixing := self.law.mixing) else GPrior(*parts)
         prior.set_g(self.g)
         return prior
 
@@ -98,27 +104,19 @@ class IntegratedCoefficients(Coefficients):
 
     def log_evidence(self, x: Array) -> float:
         columns = self.space.columns_in(x)
-        _, by_g = self.model.log_joint(np.array([self._unexplained(columns)]), len(columns))
+        _, by_g = self.law.log_joint(np.array([self._unexplained(columns)]), len(columns))
         return float(np.logaddexp.reduce(by_g[0]))
 
     def _unexplained(self, columns: Ints) -> float:
-        slopes = np.linalg.lstsq(self.gram.block(columns, columns), self.gram.products[columns])[0]
-        residuals = self.model.y - slopes @ self.space.design.matrix[columns]
-        return float(residuals**2 @ self.model.weights)
-
-    def notes_on(self, x: Array) -> list[str]:
-        if self._unexplained(self.space.columns_in(x)) > 100 * ROUNDING:
-            return []
-        return [
-            "The predictors give the response almost exactly. An effect of under a millionth of "
-            "its sd cannot be told from rounding, and is left out."
-        ]
+        products = self.gram.products[columns]
+        explained = products @ np.linalg.solve(self.gram.block(columns, columns), products)
+        return max(1 - float(explained), 0.0)
 
     def first_tuning(self) -> tuple[Floats, Tuning]:
         return np.abs(self.gram.products), {}
 
     def least_squares(self) -> LeastSquares:
-        return LeastSquares(self.space, self.gram, 1.0, self.g, (1.0,), self.model.n)
+        return LeastSquares(self.space, self.gram, 1.0, self.g, (1.0,), self.law.n)
 
     def moves(self, tuning: Tuning) -> Moves:
         space = self.space
@@ -157,13 +155,33 @@ class IntegratedCoefficients(Coefficients):
         evidences = np.full(len(models), -np.inf)
         moments = np.zeros((2, len(models), space.n_columns))
         for fits in fit_models(space, self.gram, models, self.dof):
-            evidences[fits.rows], chances, s = self.model.posterior(fits.r2, fits.columns.shape[1])
+            evidences[fits.rows], chances, s = self.law.posterior(fits.r2, fits.columns.shape[1])
             first, second = (chances @ s)[:, None], (chances @ s**2)[:, None]
             noise = (first - second * fits.r2[:, None]) / (self.dof - 2)
             slopes, at = fits.slopes(fits.whitened), (fits.rows[:, None], fits.columns)
             moments[0][at] = first * slopes
             moments[1][at] = second * slopes**2 + noise * fits.variances()
         return Weighed.of_list(space, models, evidences, np.hstack([*moments]))
+
+
+class LinearCoefficients(IntegratedCoefficients, RegressionCoefficients):
+    def __init__(self, space: Space, design: Design, prior: GPriorSettings) -> None:
+        self.design, self.model = design, (model := GPriorModel(design, prior))
+        self.units = model.units
+        super().__init__(space, RowGram(design.matrix, design.row_weights, model.products), model)
+
+    def _unexplained(self, columns: Ints) -> float:
+        slopes = np.linalg.lstsq(self.gram.block(columns, columns), self.gram.products[columns])[0]
+        residuals = self.model.y - slopes @ self.design.matrix[columns]
+        return float(residuals**2 @ self.model.weights)
+
+    def notes_on(self, x: Array) -> list[str]:
+        if self._unexplained(self.space.columns_in(x)) > 100 * ROUNDING:
+            return []
+        return [
+            "The predictors give the response almost exactly. An effect of under a millionth of "
+            "its sd cannot be told from rounding, and is left out."
+        ]
 
     def draws(self, snapshots: Array, rng: np.random.Generator) -> pd.DataFrame:
         """Exact draws given each model."""

@@ -6,7 +6,6 @@ Its features are the predictors' bits, then each column's coefficient, then that
 import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,43 +13,35 @@ import numpy as np
 from dmcmc_cli.arrays import Array
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.findings import Findings, Request
-from dmcmc_cli.inference.model import ExactAnswer, Model, Report
+from dmcmc_cli.inference.model import ExactAnswer, Model
 from dmcmc_cli.inference.moves import Moves
-from dmcmc_cli.inference.observer import Estimates, Observer, Readings
+from dmcmc_cli.inference.observer import Observer, Readings
 from dmcmc_cli.inference.plan import Tuning
-from dmcmc_cli.inference.settings import NeighborhoodSettings
-from dmcmc_cli.inference.variational.tables import summary_of
 from dmcmc_cli.models.box import whole_numbers
-from dmcmc_cli.models.regression.design import read_design
-from dmcmc_cli.models.regression.selection import averaged, tables
 from dmcmc_cli.models.regression.selection.coefficients import Coefficients
 from dmcmc_cli.models.regression.selection.search import search_models
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.working_set import core_including, first_core
-from dmcmc_cli.models.regression.settings import GPriorSettings
 
 SAMPLED_MODELS = 8192  # that a chain keeps
 MOST_STARTING = 5  # predictors. From many, a chain can stay long among saturated models.
 
 
 class Selection(Model):
-    def __init__(self, settings: Any, neighborhood: NeighborhoodSettings, rows: Any = None) -> None:
-        design = read_design(settings, selecting=True, rows=rows)
-        self.space = space = Space(design, settings.prior, trades=neighborhood.kind == "flip_swap")
-        self.coefficients = _coefficients(space, settings)
-        self.variables, self.notes = space.names, design.notes
+    def __init__(self, space: Space, coefficients: Coefficients, description: list[str]) -> None:
+        self.space, self.coefficients, self.variables = space, coefficients, space.names
         self.most_enumerable = self.coefficients.most_enumerable
         self.cost_of_a_state = self.coefficients.cost_of_a_model
         self.readings = Readings(
             blank_snapshot=space.blank_snapshot,
-            n_features=space.n_predictors + 2 * space.n_columns,
+            n_features=space.n_predictors + 2 * space.n_columns * coefficients.has_moments,
             observables=("size", *self.coefficients.hyperparameters),
             n_probabilities=space.n_predictors,
             features=self.coefficients.features,
             sample_size=SAMPLED_MODELS,
         )
         priors = space.prior.description, self.coefficients.description
-        self.description = [*design.description, *priors]
+        self.description = [*description, *priors]
 
     def _is_possible(self, x: Array) -> bool:
         return self.space.prior.log_probability(x) > -math.inf and self.coefficients.is_possible(x)
@@ -103,36 +94,6 @@ class Selection(Model):
     def columns(self, snapshots: Array) -> Array:
         return self.space.bits(snapshots)
 
-    def report(self, estimates: Estimates) -> Report:
-        space, coefficients = self.space, self.coefficients
-
-        @cache
-        def draws() -> Any:
-            rng = np.random.default_rng(0)
-            return coefficients.draws(tables.resampled(estimates, rng), rng)
-
-        made = {
-            "inclusion": tables.inclusion(space, coefficients.units, estimates),
-            "coefficients": lambda: averaged.coefficients(
-                space, coefficients.units, estimates, draws()
-            ),
-            "models": lambda: tables.models(space, estimates),
-            "credible_sets": lambda: tables.credible_sets(space, coefficients.gram, estimates),
-            "coefficient_draws": draws,
-            "terms": lambda: space.design.terms_table(coefficients.units),
-        }
-
-        if names := list(coefficients.hyperparameters):
-            made["hyperparameters"] = lambda: summary_of(
-                {name: draws().groupby("draw")[name].first().to_numpy() for name in names}
-            )
-
-        def facts() -> dict[str, Any]:
-            typical = space.typical(estimates.features.mean[: space.n_predictors])
-            return {"notes": coefficients.notes_on(typical)}
-
-        return Report(made, "inclusion", facts)
-
     def log_n_states(self, most: float) -> float:
         return self.space.log_n_models
 
@@ -141,14 +102,3 @@ class Selection(Model):
 
     def solve(self, n_draws: int, rng: np.random.Generator) -> ExactAnswer:
         return self.coefficients.solve(rng).as_answer(self.space, n_draws, rng)
-
-
-def _coefficients(space: Space, settings: Any) -> Coefficients:
-    """Each is imported only if it is needed, since one of them waits for scipy."""
-    if isinstance(settings.prior, GPriorSettings):
-        from dmcmc_cli.models.regression.selection.integrated import IntegratedCoefficients
-
-        return IntegratedCoefficients(space, settings.prior)
-    from dmcmc_cli.models.regression.selection.sampled import SampledCoefficients
-
-    return SampledCoefficients(space, settings)

@@ -47,8 +47,14 @@ class ModelPrior(NamedTuple):
 
 
 def model_prior(
-    settings: ModelPriorSettings, names: list[str], n: float, heredity: Heredity
+    settings: ModelPriorSettings,
+    names: list[str],
+    n: float,
+    heredity: Heredity,
+    weights: Floats | None,
 ) -> ModelPrior:
+    """`weights` leave the law of the size as it is. Given that, a model is as likely as the product
+    of its predictors' weights."""
     p = len(names)
     most = min(settings.max_size or p, p)
     sizes, rule = np.arange(most + 1), settings.inclusion
@@ -63,7 +69,15 @@ def model_prior(
         said = f"each is in with probability {chances[0]:.3g}"
         said = said if np.ptp(chances) == 0 else "each is in with its own probability"
         by_size, log_odds = np.zeros(most + 1), np.log(chances) - np.log1p(-chances)
-    if np.ptp(log_odds) == 0:
+    if weights is not None:
+        by_size, log_odds = (
+            by_size + _masses_by_size(log_odds, most)[-1],
+            log_odds + np.log(weights),
+        )
+        by_size -= _masses_by_size(log_odds, most)[-1]
+        log_total, inclusion = _marginals(log_odds, by_size)
+        said += ", and in proportion to its weight"
+    elif np.ptp(log_odds) == 0:
         log_total, inclusion = _exchangeable(by_size + sizes * log_odds[0], heredity, p)
     elif most == p:
         log_total, inclusion = -np.log1p(-chances).sum(), chances.copy()
@@ -75,7 +89,7 @@ def model_prior(
             "max_size. Leave out one of them."
         )
     else:
-        log_total, inclusion = _truncated(log_odds, most)
+        log_total, inclusion = _marginals(log_odds, by_size)
     table = np.full((len(heredity.heirs) + 1, p + 2), -np.inf)
     table[0, : most + 1] = by_size - log_total
     for above, row in pairwise(table):
@@ -113,21 +127,26 @@ def _log_products(ratios: Floats) -> Floats:
     return np.append(0.0, np.cumsum(np.log(ratios)))
 
 
-def _truncated(log_odds: Floats, most: int) -> tuple[float, Floats]:
-    """The normaliser and the marginals of independent bits, given that at most `most` are on."""
+def _masses_by_size(log_odds: Floats, most: int) -> Floats:
+    """For the first 0, 1, … p predictors, the log sum of the odds of the models of each size."""
+    table = np.full((len(log_odds) + 1, most + 1), -np.inf)
+    table[:, 0] = 0.0
+    for size in range(1, most + 1):
+        table[1:, size] = np.logaddexp.accumulate(table[:-1, size - 1] + log_odds)
+    return table
 
-    def masses_by_size(logs: Floats) -> Floats:
-        table = np.full((len(logs) + 1, most + 1), -np.inf)
-        table[:, 0] = 0.0
-        for size in range(1, most + 1):
-            table[1:, size] = np.logaddexp.accumulate(table[:-1, size - 1] + logs)
-        return table
 
-    before = masses_by_size(log_odds)
-    after = np.logaddexp.accumulate(masses_by_size(log_odds[::-1]), axis=1)[-2::-1]
-    log_total = np.logaddexp.reduce(before[-1])
-    others = np.logaddexp.reduce(before[:-1, :most] + after[:, most - 1 :: -1], axis=1)
-    return float(log_total), np.exp(log_odds + others - log_total)
+def _marginals(log_odds: Floats, by_size: Floats) -> tuple[float, Floats]:
+    """The normaliser, and the chance of each predictor."""
+    before, after = (
+        _masses_by_size(log_odds, len(by_size) - 1),
+        np.tile(by_size, (len(log_odds) + 1, 1)),
+    )
+    for size in range(len(by_size) - 2, -1, -1):  # all the ways to go on, from so many
+        ways = np.append(by_size[size], (log_odds + after[1:, size + 1])[::-1])
+        after[:, size] = np.logaddexp.accumulate(ways)[::-1]
+    others = np.logaddexp.reduce(before[:-1, :-1] + after[1:, 1:], axis=1)
+    return float(after[0, 0]), np.exp(log_odds + others - after[0, 0])
 
 
 def _chances(rule: object, names: list[str]) -> Floats:

@@ -12,10 +12,11 @@ from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.state import Continuous
 from dmcmc_cli.inference.variational.grid import best_node
+from dmcmc_cli.models.regression.design import Design
 from dmcmc_cli.models.regression.normal_prior import LEARNT_SD, prior_in_words
 from dmcmc_cli.models.regression.posterior import RegressionPosterior
 from dmcmc_cli.models.regression.selection.births import Births
-from dmcmc_cli.models.regression.selection.coefficients import Coefficients
+from dmcmc_cli.models.regression.selection.coefficients import RegressionCoefficients
 from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
 from dmcmc_cli.models.regression.selection.exact_state import (
     ExactObserver,
@@ -56,15 +57,15 @@ TESTS_A_JUMP = 0.5  # for each column
 NODES = 20  # of a usual grid, for each hyperparameter
 
 
-class SampledCoefficients(Coefficients):
+class SampledCoefficients(RegressionCoefficients):
     features = "values"
 
-    def __init__(self, space: Space, settings: GlmSettings) -> None:
-        self.space, design = space, space.design
+    def __init__(self, space: Space, design: Design, settings: GlmSettings) -> None:
+        self.space, self.design = space, design
         self.whole = RegressionPosterior(*RegressionPosterior.parts_of(design, settings))
         self.hyperparameters = tuple(prior.name for prior in self.whole.hyperparameters)
         self.description, self.units = prior_in_words(design, settings), design.units()
-        self.gram = RowGram(design.matrix, space.weights, np.zeros(space.n_columns))
+        self.gram = RowGram(design.matrix, design.row_weights, np.zeros(space.n_columns))
         self._fits: dict[bytes, tuple[float, Floats]] = {}
         self.most_enumerable = 2**13 // 4 ** len(self.hyperparameters)
         fits = NODES ** len(self.hyperparameters) + NODES if self.hyperparameters else 0
@@ -88,7 +89,7 @@ class SampledCoefficients(Coefficients):
         surrogate = matched(self.whole, fit_at(self.whole, self.space.always_columns))
         slopes, curvatures = surrogate.slopes, np.maximum(surrogate.curvatures, 1e-300)
         total = slopes**2 @ (1 / curvatures) + surrogate.prior.fixed @ surrogate.prior.mean**2
-        n = float(self.space.design.response.counts.sum())
+        n = float(self.design.response.counts.sum())
         return LeastSquares(self.space, surrogate.gram(), total + 1e-300, n, (1.0, 0.6, 0.35), n)
 
     def least_log_evidence(self, x: Array) -> float:
@@ -104,7 +105,7 @@ class SampledCoefficients(Coefficients):
         return self._fits[key]
 
     def notes_on(self, x: Array) -> list[str]:
-        return self.whole.of_columns(self.space.columns_in(x)).doubts(self.space.design)
+        return self.whole.of_columns(self.space.columns_in(x)).doubts(self.design)
 
     def tuning_at(self, x: Array) -> Tuning:
         return fit_at(self.whole, self.space.columns_in(x))

@@ -7,7 +7,8 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.errors import WrongCommand
-from dmcmc_cli.models.regression.design import Design
+from dmcmc_cli.inference.settings import NeighborhoodSettings
+from dmcmc_cli.models.regression.encoder import Encoder
 from dmcmc_cli.models.regression.selection.heredity import Heredity
 from dmcmc_cli.models.regression.selection.prior import log_choices, model_prior
 from dmcmc_cli.models.regression.settings import ModelPriorSettings
@@ -17,31 +18,39 @@ MOST_COUNTED = 2**21  # bits, in the list of the models of the predictors that h
 
 
 class Space:
-    def __init__(self, design: Design, prior: ModelPriorSettings, *, trades: bool) -> None:
-        free, widths = ~design.always, design.encoder.widths
+    def __init__(
+        self,
+        encoder: Encoder,
+        always: Array,  # by term
+        prior: ModelPriorSettings,
+        n_rows: int,
+        n: float,  # observations
+        neighborhood: NeighborhoodSettings,
+        prior_weights: Floats | None = None,
+    ) -> None:
+        free, widths = ~always, encoder.widths
         if not free.any():
             raise WrongCommand(
-                "target.always: every predictor is in it, so there is none to select."
+                "target: there is no predictor to select, as each is constant or in `always`."
             )
-        self.design, self.trades = design, trades  # whether moves may trade one for another
-        self.names = [term.name for term, is_free in zip(design.encoder.terms, free) if is_free]
+        self.encoder, self.always = encoder, always
+        self.trades = neighborhood.kind == "flip_swap"  # whether moves may trade one for another
+        self.names = [term.name for term, is_free in zip(encoder.terms, free) if is_free]
         # Each predictor's columns of the design:
         self.widths = widths[free]
         self.firsts = np.cumsum(widths)[free] - self.widths
         self.is_wide = self.widths >= WIDE
-        self.always_columns = np.flatnonzero(np.repeat(design.always, widths))
-        self.n_predictors, (self.n_columns, self.n_rows) = len(self.widths), design.matrix.shape
-        counts = design.response.counts
-        self.weights = counts if (counts != 1).any() else np.zeros(0)  # as a `RowGram` takes them
+        self.always_columns = np.flatnonzero(np.repeat(always, widths))
+        self.n_predictors, self.n_columns, self.n_rows = len(self.widths), int(widths.sum()), n_rows
         numbers = np.cumsum(free) - 1
         margins = {
             numbers[term]: [numbers[margin] for margin in own if free[margin]]
-            for term, own in design.encoder.margins.items()
+            for term, own in encoder.margins.items()
             if free[term]
         }
         self.heredity = Heredity.of(margins, self.n_predictors)
         self.is_simple = (self.widths == 1) & ~self.heredity.is_tied()
-        self.prior = model_prior(prior, self.names, counts.sum(), self.heredity)
+        self.prior = model_prior(prior, self.names, n, self.heredity, prior_weights)
         self.blank_snapshot = np.zeros(-(-self.n_predictors // 64) * 8, np.uint8)
 
     def columns_in(self, x: Array) -> Ints:
@@ -53,9 +62,9 @@ class Space:
 
     def by_column(self, values: Array, if_always: float) -> Array:
         """From a value for each predictor."""
-        by_term = np.full(len(self.design.always), if_always)
-        by_term[~self.design.always] = values
-        return np.repeat(by_term, self.design.encoder.widths)
+        by_term = np.full(len(self.always), if_always)
+        by_term[~self.always] = values
+        return np.repeat(by_term, self.encoder.widths)
 
     def typical(self, chances: Floats) -> Array:
         """The predictors that are more likely in than out, as far as the prior has room."""
@@ -76,9 +85,9 @@ class Space:
 
     def columns_of(self, models: Array) -> Array:
         """For each row of bits, whether each column is in."""
-        is_in = np.ones((len(models), len(self.design.always)), bool)
-        is_in[:, ~self.design.always] = models
-        return np.repeat(is_in, self.design.encoder.widths, axis=1)
+        is_in = np.ones((len(models), len(self.always)), bool)
+        is_in[:, ~self.always] = models
+        return np.repeat(is_in, self.encoder.widths, axis=1)
 
     def models(self) -> Array:
         """A row for each that the prior allows."""

@@ -23,13 +23,12 @@ _SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr", "mcse"
 
 def inclusion(space: Space, units: Units, estimates: Estimates) -> pd.DataFrame:
     """A row for each column. The indicators of one predictor share its probability."""
-    design, p, features = space.design, space.n_predictors, estimates.features
-
+    p, features = space.n_predictors, estimates.features
     mean, square = np.split(features.mean[p:], 2)
     per_unit = units.per_unit[: len(mean)]
     table = pd.DataFrame(
         {
-            "variable": design.encoder.variables,
+            "variable": space.encoder.variables,
             "probability": space.by_column(np.minimum(features.mean[:p], 1.0), 1.0),
             "mcse": space.by_column(features.mcse[:p], 0.0),
             "prior": space.by_column(space.prior.inclusion, 1.0),
@@ -37,7 +36,7 @@ def inclusion(space: Space, units: Units, estimates: Estimates) -> pd.DataFrame:
             "coef_sd": np.sqrt(np.maximum(square - mean**2, 0.0)) * per_unit,
         }
     )
-    return table.iloc[int(design.has_intercept_term) :].reset_index(drop=True)
+    return table[table.index != units.intercept].reset_index(drop=True)
 
 
 def distinct_models(space: Space, snapshots: Array, weights: Floats) -> tuple[Array, Floats, Ints]:
@@ -62,6 +61,14 @@ def models(space: Space, estimates: Estimates) -> pd.DataFrame:
             "mcse": estimates.mcse_of_events(ranks, len(bits)),
         }
     )
+
+
+def sizes(space: Space, estimates: Estimates) -> pd.DataFrame:
+    packed, count = estimates.snapshots[:, : len(space.blank_snapshot)], space.prior.most + 1
+    found = np.bitwise_count(packed).sum(axis=1, dtype=int)
+    chances = np.bincount(found, estimates.weights, count) / estimates.weights.sum()
+    errors = estimates.mcse_of_events(found, count)
+    return pd.DataFrame({"size": range(count), "probability": chances, "mcse": errors})
 
 
 def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.DataFrame:

@@ -94,7 +94,9 @@ def lasso_supports(
         lasso.refit(np.full(width, penalty), penalty)
         if number == 1:
             yield lasso.support()
-    rounds = np.clip(ROUNDS_BY_SIZE / problem.most**2, LEAST_ROUNDS, MOST_ROUNDS)
+    rounds = np.clip(
+        problem.is_chancy * ROUNDS_BY_SIZE / problem.most**2, LEAST_ROUNDS, MOST_ROUNDS
+    )
     for _ in range(int(rounds) * (THOROUGHNESS if is_thorough else 1)):
         sizes, penalties = lasso.sizes, penalty * rng.lognormal(0, SHAKE, width)
         penalties[lasso.columns] /= 1 + sizes * np.count_nonzero(sizes) / (2 * sizes.sum() + 1e-300)

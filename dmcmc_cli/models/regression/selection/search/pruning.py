@@ -37,7 +37,10 @@ class LeastSquares:
         g: float,
         strictnesses: Sequence[float],
         n: float,
+        *,
+        is_chancy: bool = True,  # whether a lasso may need many tries, as it does among few rows
     ) -> None:
+        self.is_chancy = is_chancy
         self.n = n  # observations
         self.space, self.source, self.g, self.strictnesses = space, source, g, strictnesses
         self.scales = source.diagonal**-0.5
