@@ -63,20 +63,24 @@ class ExactRows(Struct):
         rows = frozen(at_one.values), frozen(at_one.sizes - at_one.values)
         return cls(family, *rows, frozen(np.asarray(at_one.offsets)), frozen(series), middle, reach)
 
-    def at(self, logs: Floats) -> tuple[float, float]:
+    def at(self, logs: Floats, is_dispersed: bool) -> tuple[bool, float, float]:
         """What `cumulant` needs of the hyperparameters."""
-        return (logs[0], math.exp(-logs[0])) if len(self.weights) else (0.0, 0.0)
+        return (True, logs[0], math.exp(-logs[0])) if is_dispersed else (False, 0.0, 0.0)
 
-    def cumulant(self, row: int, eta: float, given: tuple[float, float]) -> float:
-        size = self.sizes[unsigned(row)]
-        if len(self.weights):
-            size += given[1] * self.weights[unsigned(row)]
-            eta += given[0] + self.offsets[unsigned(row)]
+    def cumulant(self, row: int, eta: float, given: tuple[bool, float, float]) -> float:
+        (is_dispersed, log_dispersion, inverse), size = given, self.sizes[unsigned(row)]
+        if is_dispersed:
+            size += inverse * self.weights[unsigned(row)]
+            eta += log_dispersion + self.offsets[unsigned(row)]
         return size * self.family.cumulant(eta)
 
     def constant_at(self, logs: Floats) -> float:
         """By Clenshaw's recurrence."""
-        x, last, before = (self.at(logs)[0] - self.middle) / self.reach, 0.0, 0.0
+        x, last, before = (
+            (self.at(logs, len(self.weights) > 0)[1] - self.middle) / self.reach,
+            0.0,
+            0.0,
+        )
         for k in range(len(self.series) - 1, 0, -1):
             last, before = 2.0 * x * last + (self.series[k] - before), last
         return self.series[0] + x * last - before
@@ -129,8 +133,13 @@ class Excess(Struct):
     curvatures: Floats  # w
 
     def of_rows(self, start: int, eta: Floats, logs: Floats) -> float:
-        linear, curvatures = self.linear[start:], self.curvatures[start:]
-        given, total = self.exact.at(logs), 0.0
+        """Each case gets a loop of its own, since one that had to choose would not vectorise."""
+        if len(self.exact.weights):
+            return self.sum_over(start, eta, self.exact.at(logs, True))
+        return self.sum_over(start, eta, self.exact.at(logs, False))
+
+    def sum_over(self, start: int, eta: Floats, given: Any) -> float:
+        linear, curvatures, total = self.linear[start:], self.curvatures[start:], 0.0
         for row in range(len(eta)):
             quadratic = (linear[row] + 0.5 * curvatures[row] * eta[row]) * eta[row]
             total += quadratic - self.exact.cumulant(start + row, eta[row], given)
@@ -138,13 +147,15 @@ class Excess(Struct):
 
     @outline
     def expand(self, start: int, eta: Floats, logs: Floats, bends: Floats) -> None:
-        """Replace each η by the slope there, and give the curvature. Differences will do, since
-        they only make proposals."""
-        linear, curvatures, given = (
-            self.linear[start:],
-            self.curvatures[start:],
-            self.exact.at(logs),
-        )
+        """Replace each η by the slope there, and give the curvature."""
+        if len(self.exact.weights):
+            self.take_differences(start, eta, self.exact.at(logs, True), bends)
+        else:
+            self.take_differences(start, eta, self.exact.at(logs, False), bends)
+
+    def take_differences(self, start: int, eta: Floats, given: Any, bends: Floats) -> None:
+        """They will do for derivatives, which only make proposals."""
+        linear, curvatures = self.linear[start:], self.curvatures[start:]
         for row in range(len(eta)):
             below = self.exact.cumulant(start + row, eta[row] - _STEP, given)
             here = self.exact.cumulant(start + row, eta[row], given)
