@@ -69,11 +69,20 @@ def test_coefficients_are_those_of_plain_products_and_of_heights_at_the_knots():
         ({"terms": ["log(dose)"], "predictors": ["dose"]}, "dose log(dose)"),
         ({"terms": ["age:dose", "dose * age"], "predictors": []}, "age dose age:dose"),
         ({"terms": ["age^3", "age^2", "`age`"], "exclude": ["arm"]}, "age dose age^2 age^3"),
+        (
+            {"terms": ["center(age)*dose", "age^2"], "predictors": ["age"], "always": ["age"]},
+            "center(age) dose age^2 center(age):dose",
+        ),
         ({"terms": ["age*dose*arm"]}, "age dose arm age:dose age:arm dose:arm age:dose:arm"),
     ],
 )
 def test_which_terms_a_config_gives(keys, names):
     assert [t.name for t in design_of(DATA, "linear", **keys).encoder.terms] == names.split()
+
+
+def test_a_centred_column_is_a_margin_of_its_spline():
+    design = design_of(DATA, "linear", terms=["center(age)*arm", "spline(age, 3)"])
+    assert np.linalg.matrix_rank(design.matrix) == len(design.matrix) == 8
 
 
 def test_a_column_that_is_named_like_a_term_is_that_column():

@@ -1,8 +1,8 @@
 """From the user's table to a design matrix."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -49,10 +49,10 @@ class Design:
     response: Response
     rows: Ints  # of the file, that were used
     notes: list[str]
-    relations: list[Relation]
     reading: str
     has_intercept: bool
     has_intercept_term: bool
+    relations: Sequence[Relation] = ()
 
     @property
     def description(self) -> list[str]:
@@ -98,7 +98,7 @@ class Design:
         return Units([*names, INTERCEPT], per_unit, np.append(self.centre, 0.0), intercept, centre)
 
     def terms_table(self, units: Units) -> pd.DataFrame:
-        """The encoder, and in a last row with no predictor, any centre of the response."""
+        """The encoder, and in rows with no predictor, any centre of the response and relations."""
         spreads = self.matrix.T[:: 1 + len(self.rows) // 1000].std(axis=0) * self.scale
         gap, ends = gaps(self.matrix), np.stack([self.matrix.min(axis=1), self.matrix.max(axis=1)])
         spreads = np.where(gap > 0, gap * self.scale, spreads)
@@ -131,10 +131,8 @@ def read_design(
     settings: RegressionSettings, *, selecting: bool, rows: pd.Series | None = None
 ) -> Design:
     """`rows` picks some by their numbers, each with the share of its weight that is to count."""
-    table, family = (
-        read_data(settings),
-        family_of(settings.kind, vars(settings).get("distribution")),
-    )
+    table = read_data(settings)
+    family = family_of(settings.kind, vars(settings).get("distribution"))
     response, outcomes = read_outcomes(table, family, settings)
     formula = read_formula(table, settings, list(outcomes))
     names = formula.columns
@@ -178,21 +176,9 @@ def read_design(
     _require_sound(encoder, n_rows, [INTERCEPT] * (settings.intercept and not has_intercept_term))
     matrix = encoder.encode(columns, n_rows)
     centre, scale = _standardize(matrix, response.counts, settings)
-    found = list[Relation]()
-    if (is_out := aliased(encoder, matrix, response.counts, centred=settings.intercept)).any():
-
-        def data(columns: Ints) -> Floats:
-            return matrix[columns] * scale[columns, None] + centre[columns, None]
-
-        require_near_zero(encoder, data, is_out)
-        found = relations(encoder, data, is_out)
-        dropped = dict.fromkeys(compress(encoder.variables, is_out))
-        encoder = Encoder([left for term in terms if (left := term.without(dropped)).variables])
-        matrix, centre, scale = matrix[~is_out], centre[~is_out], scale[~is_out]
-        notes.append(f"Left out, because simpler terms already give them: {listing(dropped, 20)}.")
     used = f"{n_rows:,} rows used"
     used += f", which stand for {response.weights.sum():,.0f}" * bool(settings.weights)
-    return Design(
+    design = Design(
         family=family,
         encoder=encoder,
         matrix=matrix,
@@ -202,10 +188,37 @@ def read_design(
         response=response,
         rows=table.rows[kept],
         notes=notes,
-        relations=found,
         reading=f"{table.name}: {', '.join([*table.notes, used])}",
         has_intercept=settings.intercept,
         has_intercept_term=has_intercept_term,
+    )
+    return _without_aliased(design)
+
+
+def _without_aliased(design: Design) -> Design:
+    encoder, matrix, centre, scale = design.encoder, design.matrix, design.centre, design.scale
+    is_out = aliased(encoder, matrix, design.response.counts, centred=design.has_intercept)
+    if not is_out.any():
+        return design
+
+    def data(columns: Ints) -> Floats:
+        return matrix[columns] * scale[columns, None] + centre[columns, None]
+
+    require_near_zero(encoder, data, is_out)
+    dropped = dict.fromkeys(compress(encoder.variables, is_out))
+    terms = [term.without(dropped) for term in encoder.terms]
+    is_left = [bool(term.variables) for term in terms]
+    note = f"Left out, because simpler terms already give them: {listing(dropped, 20)}."
+    _require_sound(left := Encoder(list(compress(terms, is_left))), matrix.shape[1], [])
+    return replace(
+        design,
+        encoder=left,
+        matrix=matrix[~is_out],
+        centre=centre[~is_out],
+        scale=scale[~is_out],
+        always=design.always[is_left],
+        notes=[*design.notes, note],
+        relations=relations(encoder, data, is_out),
     )
 
 

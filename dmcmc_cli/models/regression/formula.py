@@ -8,6 +8,7 @@ interaction, and any lower power that is also a term.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -41,10 +42,15 @@ class Part(NamedTuple):
             forms[CENTRE] = f"center({column}, {self.origin:.15g})"
         return forms.get(self.transform, f"{self.transform}({column})")
 
-    def lower(self) -> list[Part]:
-        powers = range(2, self.degree) if self.transform == POWER else ()
-        plain = [Part(self.column)] * (self.transform in (POWER, SPLINE))
-        return plain + [Part(self.column, POWER, power) for power in powers]
+    @property
+    def rank(self) -> int:
+        """Among the parts of one column that can be margins of each other; otherwise 0."""
+        return {"": 1, CENTRE: 1, POWER: self.degree, SPLINE: 2}.get(self.transform, 0)
+
+    def is_margin_of(self, other: Part) -> bool:
+        return (
+            self.column == other.column and 0 < self.rank < other.rank and self.transform != SPLINE
+        )
 
 
 Product = tuple[Part, ...]
@@ -76,6 +82,10 @@ def read_formula(table: Table, settings: RegressionSettings, taken: Sequence[str
             if name in excluded:
                 raise InputError(f"{key}: {name!r} is also under `exclude`. Keep one.")
 
+    centred = _centred(written + always)
+    written, always = (
+        [tuple(centred.get(p, p) for p in t) for t in own] for own in (written, always)
+    )
     parts = dict.fromkeys(part for term in written + always for part in term)
     if settings.predictors is None:
         replaced = {part.column for part in parts if Part(part.column) not in parts}
@@ -83,7 +93,7 @@ def read_formula(table: Table, settings: RegressionSettings, taken: Sequence[str
     plain = {name: shown for name, shown in listed.items() if name not in excluded}
     columns = {part.column: part.column for part in parts} | plain
     columns |= {table.find(text, ""): text for text in settings.always if table.has(text)}
-    singles = dict.fromkeys([*map(Part, plain), *parts])
+    singles = dict.fromkeys([*(centred.get(part, part) for part in map(Part, plain)), *parts])
     margins = _with_margins(written + always, singles)
     spelling = {frozenset(term): term for term in margins}
     fixed = {spelling[frozenset(term)] for term in always}
@@ -92,15 +102,28 @@ def read_formula(table: Table, settings: RegressionSettings, taken: Sequence[str
     return Formula(columns, sorted(terms, key=_complexity), margins, fixed)
 
 
+def _centred(terms: list[Product]) -> dict[Part, Part]:
+    """A column that is centred in one term is so wherever it stands, for the two are collinear."""
+    found: dict[Part, Part] = {}
+    for part in (part for term in terms for part in term if part.transform == CENTRE):
+        if found.setdefault(Part(part.column), part) != part:
+            raise InputError(f"target.terms: {part.column!r} has two centres. Give it one.")
+    return found
+
+
 def _complexity(term: Product) -> tuple[int, int]:
-    return len(term), sum(len(part.lower()) for part in term)
+    return len(term), sum(max(part.rank, 1) for part in term)
 
 
 def _with_margins(terms: list[Product], singles: dict[Part, None]) -> dict[Product, list[Product]]:
     """These terms and their margins, each with its own. b:a is spelt a:b if that came first."""
 
+    @cache
+    def lower(part: Part) -> list[Part]:
+        return [other for other in singles if other.is_margin_of(part)] if part.rank > 1 else []
+
     def within(term: Product) -> Iterator[Product]:
-        choices = [[part, *filter(singles.__contains__, part.lower()), None] for part in term]
+        choices = [[part, *lower(part), None] for part in term]
         return filter(None, (tuple(filter(None, chosen)) for chosen in product(*choices)))
 
     spelling: dict[frozenset[Part], Product] = {}

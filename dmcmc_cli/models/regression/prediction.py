@@ -161,16 +161,11 @@ def _coefficient_draws(run: Result, family: Family) -> tuple[pd.DataFrame, Float
         draws = draws.reindex(range(COEFFICIENT_DRAWS), fill_value=0.0)
         noise = long.groupby("draw")[name].first().to_numpy() if name else None
     else:
-        variables = run.coefficients[
-            "variable"
-        ]  # One that is named like another column is x[name].
-        names = {f"x[{name}]": name for name in variables}
-        names = {
-            name: own
-            for name, own in names.items()
-            if name in run.draws and name not in names.values()
-        }
-        draws = run.draws.drop(columns=list(names.values())).rename(columns=names)[variables]
+        variables, columns = run.coefficients["variable"], set(run.draws)
+        # One that is named like another column of the draws is x[name] there.
+        renamed = columns - set(variables)
+        names = [f"x[{v}]" if f"x[{v}]" in renamed else v for v in variables]
+        draws = run.draws[names].set_axis(pd.Index(variables), axis=1)
         noise = run.draws[name].to_numpy() if name else None
     if name != NOISE:
         return draws, noise

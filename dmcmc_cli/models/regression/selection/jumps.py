@@ -20,6 +20,7 @@ from dmcmc_cli.inference.kernels.kernel import Kernel
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.models.regression.selection.exact_state import ExactState
 from dmcmc_cli.models.regression.selection.hyperparameters import LogPriors
+from dmcmc_cli.models.regression.selection.walk import NO_SLOT
 
 MISJUDGED_SHARE = 0.5  # of the jumps. The rest keep a chain moving where the surrogate is poor.
 MOST_ITERATIONS, MOST_HALVINGS, SETTLED = 40, 40, 0.02  # of Newton's method; the last, in nats
@@ -50,7 +51,7 @@ class Jumps(Kernel):
         slot = rng.below(walk.n_moves())
         if rng.uniform() < MISJUDGED_SHARE:
             slot = walk.working.slots[self.misjudged[rng.below(len(self.misjudged))]]
-        log_ratio = walk.log_ratio(slot)
+        log_ratio = -math.inf if slot == NO_SLOT else walk.log_ratio(slot)
         if log_ratio == -math.inf:
             return False
         columns = walk.factor.active[: walk.factor.fit.count]

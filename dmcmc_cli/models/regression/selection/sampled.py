@@ -135,15 +135,12 @@ class SampledCoefficients(RegressionCoefficients):
             leaps = Corrected.of(Through(walk, shared.leaps()), correction)
             log_priors = LogPriors.of(priors)
             update = UpdateHyperparameters(log_priors, frozen(tuning["fit_widths"]))
-            jumps, is_misjudged = (
-                Jumps.of(chain.state, tuning, log_priors),
-                tuning["misjudged"].size,
-            )
+            jumps = Jumps.of(chain.state, tuning, log_priors)
             optional = [
                 (self.births, TESTS_A_BIRTH, self.births.is_lopsided.any()),
                 (Hamiltonian.of(correction), TESTS_A_TRAJECTORY * pcn_step, is_poor),
                 (update, TESTS_AN_UPDATE, priors),
-                (jumps, TESTS_A_JUMP * k, is_misjudged),
+                (jumps, TESTS_A_JUMP * k, len(jumps.misjudged)),
             ]
             beside = Every.of(
                 chain.stride,
@@ -187,12 +184,8 @@ class SampledCoefficients(RegressionCoefficients):
         draws, columns, values = unpacked(self.space, snapshots)
         if self.hyperparameters:  # An empty model needs a row too, to hold them.
             empty = np.setdiff1d(np.arange(len(snapshots)), draws)
-            padding = 0, len(empty)
-            draws, columns, values = (
-                np.append(draws, empty),
-                np.pad(columns, padding),
-                np.pad(values, padding),
-            )
+            draws = np.append(draws, empty)
+            columns, values = np.pad(columns, (0, len(empty))), np.pad(values, (0, len(empty)))
         table = self.units.long_table(draws, columns, values)
         others = np.exp(unpacked_logs(snapshots, len(self.hyperparameters)))[table["draw"]]
         return table.assign(**dict(zip(self.hyperparameters, others.T)))

@@ -116,6 +116,7 @@ class GrowCore:
             [*(state.x for state in epoch.states), *plan.tuning["leaps"], *plan.tuning["best"]],
             axis=0,
         )
+        needed[plan.tuning.get("misjudged", [])] = True  # Jumps count on their slots.
         count = np.max([(promise > NOTABLE).sum() + SMALL_SUBSET, surplus, needed.sum(), len(core)])
         promise[core] *= 2  # On a near tie, a predictor stays where it is.
         promise[needed] = np.inf
