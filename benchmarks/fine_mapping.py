@@ -89,7 +89,6 @@ def against_susie(genotypes, scenario):
     row["dmcmc: false sets"], row["we found"] = scored(sets, truths)
     row["Loci that exit 3"] = f"{(~is_sound).sum()} of {count}"
     ours, seconds = run.loci["seconds"].mean(), np.mean([own["seconds"] for own in theirs])
-    print(row, run.loci["seconds"].describe().round(3).to_dict(), seconds, flush=True)
     return row | {"susieR: s a locus": seconds, "dmcmc: s": ours, "Ratio": seconds / ours}
 
 
