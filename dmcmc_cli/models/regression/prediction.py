@@ -192,12 +192,13 @@ def _encoded(
     )
     singles = [term for term in encoder.terms if term.column]
     names = [table.find(term.column, "data") for term in singles]
+    is_held = None if held is None else np.isin(np.arange(len(table.rows)), held)
 
     def read(term: Term, column: Column) -> Cells:
         stand_in = term.levels[0] if term.is_category and held is not None else None
         values, labels = read_cells_of(term, column, stand_in)
-        if held is not None:
-            values = np.where(np.isin(np.arange(len(values)), held), values, np.nan)
+        if is_held is not None:
+            values = np.where(is_held, values, np.nan)
         require_domain(term, column, values)
         return Cells(values, labels)
 

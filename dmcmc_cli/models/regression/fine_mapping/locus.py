@@ -43,7 +43,8 @@ def read_locus(settings: FineMappingSettings) -> Locus:
                 f"target.ld: {settings.ld.name} needs its .bim and .fam files beside it, or named "
                 "as `variants` and `people`."
             )
-        panel = panel or count_people(settings.people)
+        shape = count_people(settings.people), len(listed)
+        panel = panel or shape[0]
     elif panel is None:
         raise InputError(
             "target.panel: say how many people are behind the LD, such as 500; or in_sample, if "
@@ -64,7 +65,6 @@ def read_locus(settings: FineMappingSettings) -> Locus:
     require_memory(MATRICES * 8 * len(sieve.variants) ** 2, "target: its LD", "Give a `region`")
     places = sieve.variants["place"].to_numpy()
     if matrix is None:
-        shape = count_people(settings.people), len(listed)  # type: ignore[arg-type]
         matrix = correlations_in_bed(settings.ld, shape, places)
     else:
         matrix = _part_of(matrix, places)

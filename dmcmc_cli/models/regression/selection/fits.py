@@ -63,10 +63,11 @@ def fit_models(
         cross, first = block[np.ix_(others, base)] @ base_inverse.T, base_inverse @ products[base]
         left = block[np.ix_(others, others)] - cross @ cross.T
         floors, levers = floor * block.diagonal()[others], cross @ base_inverse
+        left_products = products[others] - cross @ first
         for rows, at in _by_size(alike, is_in[np.ix_(alike, used[others])], len(base)):
             inverses, is_regular = _inverse_roots(left[at.T[:, None], at.T], floors[at.T])
             at, inverses = at[is_regular], inverses.transpose(2, 0, 1)[is_regular]
-            rest = np.matvec(inverses, (products[others] - cross @ first)[at])
+            rest = np.matvec(inverses, left_products[at])
             columns = np.hstack([np.tile(used[base], (len(at), 1)), used[others[at]]])
             whitened = np.hstack([np.tile(first, (len(at), 1)), rest])
             yield Fits(rows[is_regular], columns, whitened, base_inverse, inverses, levers[at])
