@@ -12,13 +12,15 @@ from scipy.signal import lfilter
 import dmcmc_cli as dm
 
 LOCI, STUDY = int(os.environ.get("DMCMC_LOCI", 300)), 400_000
-# The people in the panel, the number that is declared, and whether they are of another ancestry.
+FIRST_SEED = 5000  # Lower ones served to build the model.
+# The people in the panel, the number that is declared, and how far their ancestry is shifted.
 SCENARIOS = {
-    "In sample": (None, "in_sample", False),
-    "A panel of 500": (500, 500, False),
-    "A panel of 150, declared as 500": (150, 500, False),
-    "A panel of 500, declared as the study's own": (500, "in_sample", False),
-    "A panel of 500, of another ancestry": (500, 500, True),
+    "In sample": (None, "in_sample", 0),
+    "A panel of 500": (500, 500, 0),
+    "A panel of 150, declared as 500": (150, 500, 0),
+    "A panel of 500, declared as the study's own": (500, "in_sample", 0),
+    "A panel of 500, of a related ancestry": (500, 500, 0.7),
+    "A panel of 500, of a distant ancestry": (500, 500, 1.5),
 }
 
 
@@ -29,7 +31,7 @@ def unit(columns):
 
 def simulated(genotypes, scenario, seed):
     """z, the LD, n, and up to four causal variants. In half of the loci some are strong."""
-    size, _, is_foreign = SCENARIOS[scenario]
+    size, _, shift = SCENARIOS[scenario]
     rng, x, people = np.random.default_rng([seed, 2027]), unit(genotypes), len(genotypes)
     causal = rng.choice(x.shape[1], seed % 5, replace=False)
     is_strong = (np.arange(len(causal)) % 2 == 0) & bool(seed // 5 % 2)
@@ -40,11 +42,8 @@ def simulated(genotypes, scenario, seed):
         r = x.T @ unit(y)
         return r * np.sqrt((people - 2) / (1 - r * r)), x.T @ x, people, causal
     # Another ancestry is mimicked by drawing people unevenly along the first principal component.
-    odds = (
-        np.exp(1.5 * is_foreign * people**0.5 * np.linalg.eigh(x @ x.T)[1][:, -1])
-        if is_foreign
-        else np.ones(people)
-    )
+    component = np.linalg.eigh(x @ x.T)[1][:, -1] if shift else np.zeros(people)
+    odds = np.exp(shift * people**0.5 * component)
     panel = unit(genotypes[rng.choice(people, size, p=odds / odds.sum())])
     ld = panel.T @ panel
     np.fill_diagonal(ld, 1.0)
@@ -75,10 +74,10 @@ def scored(sets, truths):
     return f"{false} of {sum(map(len, sets))}", hits
 
 
-def against_susie(genotypes, scenario):
-    count = LOCI if scenario in list(SCENARIOS)[:2] else LOCI // 3
-    folder, target, truths = written(genotypes, scenario, range(1000, 1000 + count))
-    run = dm.sample({"seed": 1, "target": target, "run": {"workers": 1, "max_seconds": 5}})
+def against_susie(genotypes, scenario, count):
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for R, as ours has one core
+    folder, target, truths = written(genotypes, scenario, range(FIRST_SEED, FIRST_SEED + count))
+    run = dm.sample({"seed": 1, "target": target, "run": {"workers": 1}})
     theirs = peer("run_susie.R", folder, count, target["n"])["loci"]
     sets = [[] for _ in truths]
     is_sound = (run.loci["status"] == "converged").to_numpy()
@@ -89,7 +88,7 @@ def against_susie(genotypes, scenario):
     row["dmcmc: false sets"], row["we found"] = scored(sets, truths)
     row["Loci that exit 3"] = f"{(~is_sound).sum()} of {count}"
     ours, seconds = run.loci["seconds"].mean(), np.mean([own["seconds"] for own in theirs])
-    return row | {"susieR: s a locus": seconds, "dmcmc: s": ours, "Ratio": seconds / ours}
+    return row, {"susieR: s a locus": seconds, "dmcmc: s": ours, "Ratio": seconds / ours}
 
 
 def real_genotypes():
@@ -108,17 +107,25 @@ def large_locus(p=10_000, people=2000):
 
 
 def accuracy():
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for R, as ours has one core
-    genotypes = real_genotypes()
-    publish("fine-mapping", [against_susie(genotypes, scenario) for scenario in SCENARIOS])
+    found = [against_susie(real_genotypes(), name, LOCI) for name in list(SCENARIOS)[:2]]
+    publish("fine-mapping", [sets | times for sets, times in found])
+
+
+def misdeclared():
+    found = [against_susie(real_genotypes(), name, LOCI // 3) for name in list(SCENARIOS)[2:]]
+    publish("fine-mapping-misdeclared", [sets for sets, _ in found])
 
 
 def scale():
-    targets = {"One locus of 10,000 variants": large_locus()}
-    targets["100 loci of 1,001"] = written(real_genotypes(), "A panel of 500", range(100), True)[1]
+    def loci(as_text):
+        return written(real_genotypes(), "A panel of 500", range(100), as_text)[1]
+
+    targets = {"One locus of 10,000 variants, as text": large_locus}
+    targets["100 loci of 1,001, as text"] = lambda: loci(True)
+    targets["100 loci of 1,001, as npy"] = lambda: loci(False)
     rows = []
     for name, target in targets.items():
-        run = once_compiled("sample", {"seed": 1, "target": target})
+        run = once_compiled("sample", {"seed": 1, "target": target()})
         size = sum(path.stat().st_size for path in run["out"].rglob("*")) / 1e6
         rows.append((name, run["converged"], run["wall"], run["megabytes"], size))
     columns = "Problem", "Converged", "Seconds", "Peak MB of the main process", "Folder MB"
@@ -127,4 +134,4 @@ def scale():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", dm.ConvergenceWarning)
-    run_parts(accuracy, scale)
+    run_parts(accuracy, misdeclared, scale)

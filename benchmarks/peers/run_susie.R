@@ -2,9 +2,11 @@
 args <- commandArgs(trailingOnly = TRUE)
 suppressMessages(library(susieR))
 found <- sapply(seq_len(as.integer(args[2])) - 1, function(i) {
+  start <- proc.time()
   z <- read.table(file.path(args[1], paste0(i, ".z")), header = TRUE)$z
   ld <- matrix(readBin(file.path(args[1], paste0(i, ".bin")), "double", length(z)^2), length(z))
-  seconds <- system.time(fit <- suppressWarnings(susie_rss(z, ld, n = as.numeric(args[3]))))
+  fit <- suppressWarnings(susie_rss(z, ld, n = as.numeric(args[3])))
+  seconds <- proc.time() - start
   sets <- sapply(fit$sets$cs, function(set) sprintf("[%s]", paste(set - 1, collapse = ",")))
   sprintf('{"seconds": %f, "sets": [%s]}', seconds[["elapsed"]], paste(sets, collapse = ","))
 })

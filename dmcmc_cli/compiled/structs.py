@@ -85,11 +85,20 @@ class Struct(metaclass=_Declared):
 
 
 _struct_type: Callable[..., StructType] = cache(StructType)
+_known_types: dict[Any, Any] = {}
 
 
 @typeof_impl.register(Struct)
 def _type_of(struct: Any, context: Any) -> StructType:
-    return _struct_type(type(struct), tuple([typeof_impl(part, context) for part in struct]))
+    return _struct_type(type(struct), tuple([_type_of_field(part, context) for part in struct]))
+
+
+def _type_of_field(part: Any, context: Any) -> Any:
+    """A chain has hundreds of arrays and records, and numba works out each one's type afresh."""
+    if type(part) not in (np.ndarray, np.record):
+        return typeof_impl(part, context)
+    key = type(part), part.dtype, part.ndim, part.flags.num
+    return _known_types.get(key) or _known_types.setdefault(key, typeof_impl(part, context))
 
 
 @dataclass_transform(kw_only_default=True)

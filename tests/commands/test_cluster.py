@@ -5,9 +5,10 @@ import threading
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from helpers import SMALL_GAUSSIAN, config, python_target
+from helpers import ROOT, SMALL_GAUSSIAN, config, python_target
 from pandas.testing import assert_frame_equal
 
 import dmcmc_cli as dm
@@ -57,6 +58,15 @@ def test_chains_on_a_cluster_are_the_local_chains(client, plain):
     local, remote = dm.sample(settings), dm.sample(on(client, settings))
     for name in ("summary", "marginals", "draws"):
         assert_frame_equal(remote.table(name), local.table(name))
+
+
+def test_loci_on_a_cluster_are_the_local_loci(client):
+    pd.DataFrame({"locus": ["a", "b"], "panel": [100, 900]}).to_csv("loci.csv", index=False)
+    files = {"data": ROOT / "configs/data/locus.z", "ld": ROOT / "configs/data/locus.ld"}
+    settings = config({"kind": "fine_mapping", "n": 5000, "loci": "loci.csv"} | files)
+    local, remote = dm.sample(settings), dm.sample(on(client, settings))
+    assert remote.converged
+    assert_frame_equal(remote.inclusion, local.inclusion)
 
 
 def test_an_absent_scheduler_is_refused_before_anything_is_written(monkeypatch):

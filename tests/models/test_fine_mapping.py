@@ -97,6 +97,26 @@ def test_a_flipped_allele_is_found_and_makes_no_second_set():
     assert sets_of(result) == sets_of(clean) == [{"rs20"}]
 
 
+@pytest.mark.parametrize("people", [300, 3000], ids=["singular", "regular"])
+def test_a_panel_that_is_smaller_than_was_declared_makes_no_false_set(people):
+    """Taken at its word, such a panel gives two to eight sets."""
+    x, rng = stats.zscore(genotypes(people, 300)) / people**0.5, np.random.default_rng(0)
+    for causal in rng.integers(300, size=3):
+        z = x.T @ (40 * x[:, causal] + rng.normal(size=people))
+        table = pd.DataFrame({"snp": [f"rs{i}" for i in range(300)], "z": z})
+        ld = np.corrcoef(x[rng.integers(people, size=450)].T)
+        result = dm.sample(config(locus(table, ld, n=10**6, panel=10**5)))
+        assert result.converged and sets_of(result) == [{f"rs{causal}"}]
+
+
+def test_a_sweep_stacks_every_table():
+    swept = dm.sample(config(locus(*study())) | {"sweep": {"target.panel": [200, 2000]}})
+    for name in ("inclusion", "credible_sets", "sizes"):
+        cells = pd.concat(run.table(name) for run in swept.runs.values())
+        assert list(swept.table(name)["probability"]) == list(cells["probability"])
+        assert set(swept.table(name).iloc[:, 0]) == {200, 2000}
+
+
 def test_two_signals_that_oppose_their_ld_are_not_taken_for_a_flip():
     table = pd.DataFrame({"snp": ["a", "b"], "z": [10.0, -10.0]})
     result = dm.sample({"target": locus(table, [[1, 0.5], [0.5, 1]], n=10**5, panel="in_sample")})

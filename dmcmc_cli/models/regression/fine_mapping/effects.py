@@ -65,8 +65,7 @@ class Effects(Coefficients):
     has_moments = False
 
     def __init__(self, space: Space, gram: Floats, products: Floats, w: float, dof: float) -> None:
-        """It takes `gram` for its own."""
-        gram[np.diag_indices(len(gram))] += 1 / w
+        """`gram` is G + I / w."""
         self.space, self.gram, self.w, self.dof = space, MatrixGram(gram, products), w, dof
         self.description = f"prior on effects: normal, with variance g = {w:.4g} on the scale of z"
         self.most_enumerable = MOST_LISTED // len(gram)

@@ -15,6 +15,7 @@ from dmcmc_cli.models.regression.encoder import Encoder, Term
 from dmcmc_cli.models.regression.fine_mapping.effects import Effects
 from dmcmc_cli.models.regression.fine_mapping.locus import read_locus
 from dmcmc_cli.models.regression.fine_mapping.noise import fit_noise, whitened
+from dmcmc_cli.models.regression.fine_mapping.panel import worth
 from dmcmc_cli.models.regression.fine_mapping.settings import FineMappingSettings
 from dmcmc_cli.models.regression.g_prior import GPriorLaw
 from dmcmc_cli.models.regression.selection import tables
@@ -28,8 +29,9 @@ from dmcmc_cli.models.regression.settings import GPriorSettings, InclusionRule
 MOST_CAUSAL, LEAST_G = 10, 16.0
 # The LD does not fit if this share of the noise is unexplained, by so many nats; or less, if it is
 # said to be the study's own.
-MOST_SHARE, MOST_OWN_SHARE, CLEAR_NATS = 0.6, 0.02, 20.0
-MOST_FLIPS = 10
+MOST_SHARE, MOST_OWN_SHARE, CLEAR_NATS = 0.45, 0.02, 20.0
+# Nor does it if so many signs were changed, or if it errs like a panel of so few people.
+MOST_CHANGED, LEAST_WORTH = 10, 60
 _SUSPECT_COLUMNS: dict[str, Any] = {"variable": "str", "z": float, "expected_z": float}
 _SUSPECT_COLUMNS |= {"log_likelihood_ratio": float, "action": "str"}
 
@@ -41,7 +43,8 @@ class FineMapping(Selection):
         self.settings, self.locus = settings, (locus := read_locus(settings))
         n, p, given = locus.n, len(locus.ld), locus.variants["z"].to_numpy()
         z = locus.signs * given * np.sqrt(n / (given**2 + n - 2))
-        self.noise = noise = fit_noise(z, locus.ld)
+        self.worth = 0.0  # in people, of a panel
+        self.noise = noise = fit_noise(z, locus.ld, locus.panel)
         is_exact = locus.panel is None and noise.is_absent(n)
         products, gram, self.share = (
             (noise.z, locus.ld, 0.0) if is_exact else whitened(noise, locus.ld)
@@ -63,9 +66,13 @@ class FineMapping(Selection):
                 "number, or leave it out."
             )
         else:
-            dof = -locus.panel if locus.panel else n - 1
-            products = products * (1 if locus.panel else (dof / n) ** 0.5)
-            effects = Effects(space, gram.copy() if is_exact else gram, products, prior.g, dof)
+            gram = gram.copy() if is_exact else gram
+            gram[np.diag_indices(p)] += 1 / prior.g
+            if locus.panel:
+                self.worth = worth(locus.panel, noise, locus.ld, products, gram)
+                effects = Effects(space, gram, products, prior.g, -self.worth)
+            else:
+                effects = Effects(space, gram, products * (1 - 1 / n) ** 0.5, prior.g, n - 1)
         super().__init__(space, effects, [*locus.description, self._diagnosis])
         changed = [space.names[flip.variant] for flip in noise.flips if flip.is_changed]
         said = (
@@ -75,25 +82,25 @@ class FineMapping(Selection):
 
     @property
     def _diagnosis(self) -> str:
+        worth = f"the panel errs like one of {self.worth:,.0f} people; " if self.worth else ""
         return (
-            f"fit of the LD: {self.share:.2g} of the z-scores' noise is unexplained; the least "
-            f"eigenvalue seen is {self.noise.least_eigenvalue:.2g}; "
+            f"fit of the LD: {self.share:.2g} of the z-scores' noise is unexplained; {worth}the "
+            f"least eigenvalue seen is {self.noise.least_eigenvalue:.2g}; "
             f"suspect variants: {len(self.noise.flips)}"
         )
 
     def _misfits(self) -> list[str]:
-        noise, found = self.noise, []
+        noise, panel, found = self.noise, self.locus.panel, []
         is_clear = noise.log_likelihoods.max() - noise.log_likelihoods[0] > CLEAR_NATS
         unexplained = f"it leaves {self.share:.0%} of their noise unexplained"
+        remedy = "Check the order of the variants, the alleles and the ancestry"
         if self.share > MOST_SHARE and (is_clear or self.share > 2 * noise.share):
-            found.append(
-                f"{unexplained}. Check the order of the variants, the alleles and the ancestry"
-            )
-        elif (
-            is_clear and self.locus.panel is None and min(self.share, noise.share) > MOST_OWN_SHARE
-        ):
+            found.append(f"{unexplained}. {remedy}")
+        elif panel and self.worth < min(LEAST_WORTH, panel / 2):
+            found.append(f"it errs as much as a panel of {self.worth:.0f} people would. {remedy}")
+        elif is_clear and not panel and min(self.share, noise.share) > MOST_OWN_SHARE:
             found.append(f"{unexplained}, as the study's own would not. Give its size as `panel`")
-        if (count := sum(flip.is_changed for flip in noise.flips)) > MOST_FLIPS:
+        if (count := sum(flip.is_changed for flip in noise.flips)) > MOST_CHANGED:
             found.append(f"{count} alleles seem flipped, so more may be. Align them with the LD's")
         return [f"The LD does not fit the z-scores: {misfit}." for misfit in found]
 

@@ -49,7 +49,11 @@ class Noise:
     flips: list[Flip]
     squares: Floats  # zᵀ V⁻¹ z, by share
     log_likelihoods: Floats
-    least_eigenvalue: float
+    blocks: list[Block]
+
+    @property
+    def least_eigenvalue(self) -> float:
+        return min(block.values[0] for block in self.blocks)
 
     @property
     def best(self) -> int:
@@ -66,14 +70,15 @@ class Noise:
         return self.least_eigenvalue > -ROUNDING and self.squares[0] <= most * (1 + 1e-6)
 
 
-def fit_noise(z: Floats, ld: Floats) -> Noise:
+def fit_noise(z: Floats, ld: Floats, panel: int | None) -> Noise:
+    inflation = 1 + np.max(z**2) / panel if panel else 1.0  # of the errors of a panel
     blocks, z, flips = list(_blocks(z, ld)), z.copy(), dict[int, Flip]()
     variances = np.hstack([block.variances(SHARES) for block in blocks])
-    log_dets, least = np.log(variances).sum(axis=1), min(block.values[0] for block in blocks)
+    log_dets = np.log(variances).sum(axis=1)
     while True:
         squares = (1 / variances) @ np.concatenate([z[b.members] @ b.vectors for b in blocks]) ** 2
-        noise = Noise(z, list(flips.values()), squares, -0.5 * (log_dets + squares), least)
-        found = [flip for b in blocks for flip in _flips_in(b, z, noise.share)]
+        noise = Noise(z, list(flips.values()), squares, -0.5 * (log_dets + squares), blocks)
+        found = [flip for b in blocks for flip in _flips_in(b, z, noise.share, inflation)]
         found = sorted((f for f in found if f.variant not in flips), key=lambda f: -f.log_ratio)
         clearest = next((flip for flip in found if flip.is_changed), None)
         if clearest is None or len(flips) == MOST_FLIPS:
@@ -92,11 +97,11 @@ def _blocks(z: Floats, ld: Floats) -> Iterator[Block]:
         yield Block(members, *np.linalg.eigh(ld[np.ix_(members, members)]))
 
 
-def _flips_in(block: Block, z: Floats, share: float) -> Iterator[Flip]:
+def _flips_in(block: Block, z: Floats, share: float, inflation: float) -> Iterator[Flip]:
     z, precisions = z[block.members], 1 / block.variances(share)
     pulls, own = block.vectors @ (z @ block.vectors * precisions), block.vectors**2 @ precisions
     expected = z - pulls / own
-    log_ratios, left_over = -2 * z * expected * own, 0.5 * own * (z + expected) ** 2
+    log_ratios, left_over = -2 * z * expected * own / inflation, 0.5 * own * (z + expected) ** 2
     for i in np.flatnonzero((np.abs(z) > LEAST_FLIPPED) & (log_ratios > FLIP_NATS)):
         yield Flip(block.members[i], expected[i], log_ratios[i], left_over[i] < OUTLIER_NATS)
 

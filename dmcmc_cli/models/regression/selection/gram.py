@@ -162,11 +162,8 @@ class MatrixGram(GramSource):
         return self.matrix.diagonal().copy()
 
     def block(self, columns: Ints, others: Ints | None = None) -> Floats:
-        return (
-            self.matrix[columns].T.copy()
-            if others is None
-            else self.matrix[np.ix_(others, columns)]
-        )
+        rows = self.matrix[columns]
+        return np.ascontiguousarray((rows if others is None else rows.take(others, axis=1)).T)
 
     def times(self, columns: Ints, values: Floats) -> Floats:
         return values @ self.matrix[columns]

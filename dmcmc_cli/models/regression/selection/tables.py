@@ -77,7 +77,7 @@ def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.Da
     A set stands for one effect, so most often no second member is in. A predictor that is itself
     95% likely is a set of one.
     """
-    chances = estimates.features.mean[: space.n_predictors]
+    chances = np.minimum(estimates.features.mean[: space.n_predictors], 1.0)
     pool = np.argsort(-chances, kind="stable")[: min(2000, int((chances > LEAST_CHANCE).sum()))]
     correlations = _correlations(space, gram, pool)
     copied = (correlations > COPY) @ chances[pool]  # each one's probability, with its copies'
