@@ -67,8 +67,8 @@ def problems():
             "kind": "markov_network",
             "file": public("Segmentation_11.uai"),
         },
-        "linkage, FEBRL": lambda: linkage.saved(*linkage.febrl()),
-        "linkage, survey": lambda: linkage.survey(block_on=["IREG"]),
+        "linkage, FEBRL": lambda: linkage.starter(linkage.files.febrl()),
+        "linkage, survey": lambda: linkage.starter(linkage.files.survey(), block_on=["IREG"]),
     }
     fits = {f"vi, {name}": lambda n=name: variational.problems()[n] for name in variational.TUNED}
     fits["vi, 10,000 × 1,000"] = lambda: autoregressive(10_000, 1000, "logistic", rho=0.5)

@@ -1,96 +1,121 @@
-"""Record linkage beside Splink, on a real survey, and at scale."""
+"""Linkage and de-duplication beside Splink, from `init`'s own configs; and at scale."""
 
+import subprocess
+from functools import partial
+
+import linkage_files as files
 import numpy as np
 import pandas as pd
-from common import SCRATCH, command, peer, public, publish, run_parts
+import yaml
+from common import DMCMC, SCRATCH, command, once_compiled, peer, publish, run_parts
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import dmcmc_cli as dm
 
-FIELDS = {"given_name": "name", "surname": "name", "date_of_birth": "edit", "state": "exact"}
-SURVEY = ["PARENT", "SEX", "ANASC", "NASCREG", "CIT", "ACOM4C", "STUDIO", "Q", "QUAL", "SETT"]
+BANDS = [0.01, 0.1, 0.5, 0.9, 0.99, 1]
+# Each problem's files, and Splink's model for them.
+PROBLEMS = {name: (partial(files.one_file, *keys), name) for name, keys in files.ONE_FILE.items()}
+PROBLEMS |= {
+    "Transactions, a fifth": (partial(files.transactions, 0.2), "transactions"),
+    "Transactions, all": (partial(files.transactions, 1), "transactions"),
+    "Abt–Buy": (files.products, None),
+    "FEBRL 4": (files.febrl, "febrl"),
+    "FEBRL 4, half unmatched": (partial(files.febrl, half_unmatched=True), "febrl"),
+}
 
 
-def entity(ids):
-    return pd.Series(ids).astype(str).str.extract(r"(\d+)")[0].to_numpy()
-
-
-def f1(left, right, n_true):
-    return 2 * (entity(left) == entity(right)).sum() / (len(left) + n_true)
-
-
-def saved(left, right, **keys):
-    paths = {"left": SCRATCH / "left.csv", "right": SCRATCH / "right.csv"}
-    for frame, path in zip((left, right), paths.values()):
-        frame.to_csv(path, index=False)
-    return {"kind": "record_linkage", "id": "rec_id", "fields": FIELDS} | paths | keys
-
-
-def measured(name, target, n_true, seeds=3):
-    runs = [command("sample", {"seed": seed, "target": target}) for seed in range(seeds)]
-    run = max(runs, key=lambda run: run["wall"])
-    links = dm.load(run["out"]).links
-    row = {
-        "Problem": name,
-        "Converged": all(run["converged"] for run in runs),
-        "Seconds": run["wall"],
-        "Peak MB": run["megabytes"],
-        "Bound on pruned links": run["pruned_links_bound"],
-        "F1": f1(*(links.loc[links["linked"], side] for side in ("left", "right")), n_true),
-    }
-    if "block_on" not in target:
-        files = target["left"], target["right"]
-        found = [peer("run_splink.py", names, *files) for names in ("apart", "together")]
-        best = max((f1(*zip(*one["pairs"]), n_true), one["process"]) for one in found)
-        row["Splink's F1"], row["its seconds"] = best
-    return row, links.assign(true=entity(links["left"]) == entity(links["right"]))
-
-
-def population(left, right, n=100_000):
-    """Half-overlapping files with FEBRL's values and errors, each field drawn on its own."""
-    rng, files = np.random.default_rng(0), [{}, {}]
-    for field in FIELDS:
-        picks = rng.integers(len(left), size=3 * n // 2)
-        files[0][field], files[1][field] = (
-            left[field].to_numpy()[picks],
-            right[field].to_numpy()[picks],
-        )
-    shared = {"rec_id": np.arange(3 * n // 2), "district": rng.integers(100, size=3 * n // 2)}
-    return pd.DataFrame(files[0] | shared)[:n], pd.DataFrame(files[1] | shared)[n // 2 :]
-
-
-def survey(**keys):
-    files = {"left": public("shiw_2008.csv"), "right": public("shiw_2010.csv")}
+def starter(known, **keys):
+    kind = "deduplication" if len(known.paths) == 1 else "record_linkage"
+    words = [*DMCMC, "init", kind, *(word for path in known.paths for word in ("--data", path))]
     return (
-        {"kind": "record_linkage", "id": "id", "model": "hit_miss", "fields": SURVEY} | files | keys
+        yaml.safe_load(subprocess.run(words, capture_output=True, check=True).stdout)["target"]
+        | keys
     )
 
 
-def febrl():
-    frames = (pd.read_csv(public(f"febrl4{side}.csv"), dtype=str) for side in "ab")
-    return [frame.iloc[np.argsort(entity(frame["rec_id"]).astype(int))] for frame in frames]
+def n_pairs(*labels):
+    """That agree on all of them."""
+    counts = pd.DataFrame(dict(enumerate(labels))).value_counts()
+    return int((counts * (counts - 1) // 2).sum())
 
 
-def files():
-    left, right = febrl()
-    dm.sample({"target": saved(left[:500], right[:500])})  # Compiles.
-    whole, _ = measured("FEBRL 4", saved(left, right), 5000)
-    half, links = measured("FEBRL 4, half unmatched", saved(left[:3333], right[1667:]), 1666)
-    bins = links.groupby(pd.cut(links["probability"], [0, 0.1, 0.5, 0.9, 0.99, 1]).astype(str))
-    columns = {
-        "Pairs": ("true", "size"),
-        "Expected true": ("probability", "sum"),
-        "True": ("true", "sum"),
+def n_true(known):
+    first, *other = known.entities
+    return int(np.isin(first, other[0]).sum()) if other else n_pairs(first)
+
+
+def are_true(known, left, right):
+    return known.entities[0][np.asarray(left, int)] == known.entities[-1][np.asarray(right, int)]
+
+
+def splinks_best(known, model):
+    """Its F1 at its best threshold, one-to-one for two files, and clustered if that helps one."""
+    seconds = peer("run_splink.py", model, out := SCRATCH / "splink", *known.paths)["process"]
+    pairs = pd.read_parquet(out).sort_values("match_weight", ascending=False)
+    if len(known.paths) == 2:
+        taken, kept = set(), []
+        for place, (left, right) in enumerate(zip(pairs["row_id_l"], pairs["row_id_r"])):
+            if taken.isdisjoint(ends := {left, ~right}):
+                taken |= ends
+                kept.append(place)
+        pairs = pairs.iloc[kept]
+    left, right, weights = pairs.to_numpy().T
+    hits, total = are_true(known, left, right).cumsum(), n_true(known)
+    scores = list(2 * hits / (np.arange(len(hits)) + 1 + total))
+    for least in range(-4, 14) if len(known.paths) == 1 else ():
+        ends, n = np.array([left, right], int)[:, weights > least], len(known.entities[0])
+        labels = connected_components(coo_array((np.ones(ends.shape[1]), ends), (n, n)), False)[1]
+        scores.append(2 * n_pairs(labels, known.entities[0]) / (n_pairs(labels) + total))
+    return {"Splink's F1": max(scores), "its seconds": seconds}
+
+
+def measured(name, known, budget=None, **keys):
+    run = once_compiled("sample", {"seed": 1, "target": starter(known, **keys), "run": budget})
+    result, truth = dm.load(run["out"]), n_true(known)
+    links = result.links.assign(true=lambda d: are_true(known, d["left"], d["right"]))
+    count = result.summary.iloc[0]
+    row = {
+        "Problem": name,
+        "Converged": run["converged"],
+        "Seconds": run["wall"],
+        "Peak MB": run["megabytes"],
+        "Entities or links": f"{count['mean']:,.0f} ± {count['sd']:.0f}",
+        "Truly": truth if len(known.paths) == 2 else len(set(known.entities[0])),
+        "F1": 2 * links.query("linked")["true"].sum() / (links["linked"].sum() + truth or np.nan),
     }
-    publish("calibration", bins.agg(**columns).rename_axis("Probability").reset_index())
-    italy, _ = measured("Italian survey, 20 regions", survey(block_on=["IREG"]), 7453)
-    blocked = saved(*population(left, right), block_on=["district"])
-    large, _ = measured("100,000 records, 100 blocks", blocked, 50_000, seeds=1)
-    publish("linkage", [whole, half, italy, large])
+    bands = {"Problem": name}
+    for band, own in links.groupby(pd.cut(links["probability"], BANDS), observed=False):
+        said = f"{own['true'].sum():,} for {own['probability'].sum():,.0f} of {len(own):,}"
+        bands[f"{band.left:g} to {band.right:g}"] = said
+    return row, bands
+
+
+def accuracy():
+    rows, bands = [], []
+    for name, (make, model) in PROBLEMS.items():
+        row, own = measured(name, known := make())
+        rows.append(row | (splinks_best(known, model) if model else {}))
+        bands.append(own)
+        if name == "historical_50k":
+            rows.append(measured("The same, with `seconds: 4`", known, {"seconds": 4})[0])
+    publish("linkage", rows)
+    publish("calibration", bands)
+
+
+def others():
+    rows = [
+        measured(f"{name}, one record an entity", files.one_file(*keys, only_firsts=True))[0]
+        for name, keys in files.ONE_FILE.items()
+    ]
+    rows.append(measured("Italian survey, blocked by region", files.survey(), block_on=["IREG"])[0])
+    rows += [measured(f"{n:,} synthetic records", files.population(n))[0] for n in (10**5, 10**6)]
+    publish("linkage-others", rows)
 
 
 def compare():
-    frames = (pd.read_csv(survey()[side], dtype=str) for side in ("left", "right"))
-    region = saved(*(f[f["IREG"] == "3"] for f in frames), id="id", model="hit_miss", fields=SURVEY)
+    region = starter(files.survey(region="3"), model="hit_miss", distortion=0.001)
+    region["fields"] = list(region["fields"])
     variants = [
         {
             "name": f"{method}, {pairs}",
@@ -106,4 +131,4 @@ def compare():
 
 
 if __name__ == "__main__":
-    run_parts(files, compare)
+    run_parts(accuracy, others, compare)

@@ -5,5 +5,5 @@ target:
   left: data/people_a.csv
   right: data/people_b.csv
   id: id
-  fields: {given_name: name, surname: name, born: edit}
+  fields: {given_name: name, surname: name, born: date}
   block_on: [region]

@@ -34,6 +34,7 @@ _RIVALS = (set(BUDGETS), {"beta", "temperature"})
 class OutputSettings(Section):
     format: Literal["csv", "parquet"] = "csv"
     states: bool | None = None
+    review: bool = False
 
 
 class CvSettings(Section):

@@ -1,9 +1,10 @@
-"""Clocks that leave out compilation, so that timings compare algorithms."""
+"""Clocks that leave out compilation, so that timings compare algorithms; and word of progress."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from time import perf_counter
 from traceback import walk_stack
 from typing import Any
@@ -11,6 +12,13 @@ from typing import Any
 STOPS = (signal.SIGINT, signal.SIGTERM)
 _FRAGILE = ("llvmlite.binding", "numba.core.codegen")
 _compile_seconds, _depth = 0.0, 0
+stage_watcher: ContextVar[Callable[[str, float | None], None]] = ContextVar("stage_watcher")
+
+
+def report_stage(label: str, fraction: float | None = None) -> None:
+    """For a model that takes long to build."""
+    if watcher := stage_watcher.get(None):
+        watcher(label, fraction)
 
 
 @contextmanager

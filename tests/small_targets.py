@@ -78,6 +78,11 @@ TARGETS = {
         "fields": ["a"],
         "block_on": ["b"],
     },
+    "deduplication": lambda: {
+        "kind": "deduplication",
+        "data": pd.DataFrame({"a": ["anna", "anne", "anna", "hannah", "bo"], "b": [*"1121", ""]}),
+        "fields": {"a": "name", "b": "exact"},
+    },
     "compiled": lambda: python_target(COMPILED, low=0, high=1),
     "walled": lambda: python_target(WALLED, low=0, high=[2, 1, 1]),
     "plain": lambda: python_target(PLAIN),

@@ -1,5 +1,5 @@
 import numpy as np
-from scipy.special import betaln, gammaln, logsumexp
+from scipy.special import beta, gamma, gammainc, logsumexp
 
 from problems_with_answers.problem import Problem, write_table
 
@@ -19,31 +19,29 @@ def permutation(rng, folder, large):
 
 
 def tiny_linkage(rng, folder, large):
-    """Matchings are counted by the right records used, and by their agreements on each field."""
+    """At a given distortion, matchings are summed by the set of right records that they use."""
     n, fields = (9, 2) if large else (int(rng.integers(2, 6)), 3)
     left = rng.integers(values := rng.integers(3, 12), size=(n, fields))
     right = np.where(rng.random((n, fields)) < 0.25, rng.integers(values, size=(n, fields)), left)
-    agree, sets = left[:, None] == right, np.arange(2**n)
+    distortion, sets = rng.uniform(0.01, 0.3), np.arange(2**n)
+    frequencies = (left[:, None] == np.vstack([left, right])).mean(axis=1)
+    hits = (1 - distortion) ** 2 * (left[:, None] == right) / frequencies[:, None]
+    weights = (distortion * (2 - distortion) + hits).prod(axis=2)
 
-    def with_link(counts, i, j):
-        counts = np.roll(counts[sets ^ 1 << j], agree[i, j] * 1, range(1, fields + 1))
-        return (counts.T * (sets >> j & 1)).T
+    def with_link(sums, i, j):
+        return sums[sets ^ 1 << j] * weights[i, j] * (sets >> j & 1)
 
-    counts = np.zeros((2**n, *[n + 1] * fields))
-    counts.flat[0] = 1
+    sums = (sets == 0) * 1.0
     for i in range(1, n):
-        counts = counts + sum(with_link(counts, i, j) for j in range(n))
-    m, *agreeing = np.meshgrid(
-        np.bitwise_count(sets) * 1.0, *[range(n + 1)] * fields, indexing="ij"
-    )
-    logs = gammaln(n - m + 1) + betaln(1 + m, 1 + n - m)
-    for a, total in zip(agreeing, agree.sum(axis=(0, 1))):
-        logs += betaln(1 + a, 1 + m - a) + betaln(1 + total - a, 1 + n * n - total - m + a)
-    choices = [counts, *(with_link(counts, 0, j) for j in range(n))]
-    masses = np.array([c[c > 0] @ np.exp(logs[c > 0]) for c in choices])
+        sums = sums + sum(with_link(sums, i, j) for j in range(n))
+    m = np.bitwise_count(sets) * 1.0
+    within = gammainc(1 + 2 * n - m, 2 * n) - gammainc(1 + 2 * n - m, n)
+    prior = 4**m * beta(1 + m, 1 + 2 * n - 2 * m) * gamma(1 + 2 * n - m) * within
+    masses = np.array([sums, *(with_link(sums, 0, j) for j in range(n))]) @ prior
     truth = {(1, j + 1): p for j, p in enumerate(masses[1:] / masses.sum()) if p > 0.03}
     names = [f"field{f}" for f in range(fields)]
-    target = {"kind": "record_linkage", "fields": names} | {
+    target = {"kind": "record_linkage", "fields": names, "model": "hit_miss"}
+    target |= {"distortion": distortion} | {
         side: write_table(folder / f"{side}.csv", **dict(zip(names, np.char.mod("v%d", rows.T))))
         for side, rows in zip(("left", "right"), (left, right))
     }

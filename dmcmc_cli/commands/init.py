@@ -4,28 +4,25 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from importlib.resources import files
-from itertools import product
 from pathlib import Path
 from string import Template
 from typing import Any
 
-import numpy as np
-
 from dmcmc_cli.errors import InputError, listing, suggestion
 from dmcmc_cli.files.head import Layout
-from dmcmc_cli.files.ids import is_id, is_named_id
+from dmcmc_cli.files.ids import is_id
 from dmcmc_cli.files.reading import read_table
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.spellings import NO, YES
 from dmcmc_cli.files.table import Column, Table, folded
 from dmcmc_cli.models import KINDS
+from dmcmc_cli.models.linkage.suggest import suggest_fields
 
 log = logging.getLogger(__name__)
-LEAST_SHARED = 0.05  # of their values, by two columns that are taken for one field
 _RESPONSES = ("y", "response", "outcome", "target", "label", "class", "status", "count", "events")
 _BLANKS: dict[str, Any] = {
     "data": "data.csv", "second": "other.csv", "response": "y", "exclude": [],
-    "missing": "error", "id": None, "fields": {"surname": "name", "born": "edit", "sex": "exact"},
+    "missing": "error", "id": None, "fields": {"surname": "name", "born": "date", "sex": "exact"},
 }  # fmt: skip
 
 
@@ -51,7 +48,7 @@ def starter(
     columns = ""
     if data and not own_files:
         tables = [_table_at(path, sheet, encoding) for path in data]
-        values |= _for_linkage(*tables) if wanted == 2 else _for_regression(tables[0], kind)
+        values |= _for_linkage(tables) if "fields" in blanks else _for_regression(tables[0], kind)
         columns = "".join(
             f"# The columns of {_as_yaml(t.name)}: {listing(map(_as_yaml, t.names), 40)}\n"
             for t in tables
@@ -124,55 +121,8 @@ def _for_regression(table: Table, kind: str) -> dict[str, Any]:
     return {"response": response.name, "exclude": exclude, "missing": "drop" if gappy else "error"}
 
 
-def _for_linkage(left: Table, right: Table) -> dict[str, Any]:
-    def names(a: Column, b: Column) -> dict[str, str]:
-        return {} if folded(a.name) == folded(b.name) else {"left": a.name, "right": b.name}
-
-    def is_key(column: Column) -> bool:
-        """Names and addresses seldom repeat either, but they are what is to be compared."""
-        return is_named_id(column.name) or (column.is_numeric() and is_id(column))
-
-    pairs = _counterparts(left, right)
-    keys = [pair for pair in pairs if any(map(is_key, pair))]
-    left_out = [a.name for a, _ in keys]
-    fields = {
-        a.name: names(a, b) | {"compare": _comparison(a)} if names(a, b) else _comparison(a)
-        for a, b in pairs
-        if a.name not in left_out
-    }
-    if not fields:
-        raise InputError(f"{left.name} and {right.name} have no field in common. Rename some.")
-    _say_left_out(left_out, "they look like ids")
-    distinct = [pair for pair in keys if all(len(c.labels()[1]) == len(c.cells) for c in pair)]
-    return {
-        "id": (names(*distinct[0]) or distinct[0][0].name) if distinct else None,
-        "fields": fields,
-    }
-
-
-def _counterparts(left: Table, right: Table) -> list[tuple[Column, Column]]:
-    """Columns of one name; then those that share more values with each other than with the rest."""
-    ours, theirs = ({c.name: c for c in t.columns(t.names)} for t in (left, right))
-    partners = {
-        name: right.find(name, "--data") for name in ours if folded(name) in map(folded, theirs)
-    }
-    mine, yours = (
-        {name: set(map(folded, side[name].labels()[1])) for name in side if name not in taken}
-        for side, taken in ((ours, partners), (theirs, partners.values()))
-    )
-    shares = np.zeros((len(mine), len(yours)))
-    for (i, a), (j, b) in product(enumerate(mine.values()), enumerate(yours.values())):
-        shares[i, j] = len(a & b) / max(len(a | b), 1)
-    rivals = shares.sum(axis=0) + shares.sum(axis=1, keepdims=True) - 2 * shares
-    for i, j in np.argwhere(shares > np.maximum(rivals, LEAST_SHARED)):
-        partners[list(mine)[i]] = list(yours)[j]
-    return [(column, theirs[partners[name]]) for name, column in ours.items() if name in partners]
-
-
-def _comparison(column: Column) -> str:
-    labels = column.labels()[1]
-    if "name" in folded(column.name):
-        return "name"
-    if len(labels) < 60 or np.mean([len(label) for label in labels]) < 4:
-        return "exact"
-    return "name" if np.mean([label[0].isalpha() for label in labels]) > 0.5 else "edit"
+def _for_linkage(tables: list[Table]) -> dict[str, Any]:
+    found = suggest_fields(tables)
+    for reason, names in found.left_out.items():
+        _say_left_out(names, reason)
+    return {"id": found.id, "fields": found.fields}

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -17,9 +17,10 @@ from dmcmc_cli.files.result import Deferred, Result
 from dmcmc_cli.files.saved_config import path_from, settings_digest
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.upgrade import keep_as_written
-from dmcmc_cli.timing import Stopwatch
+from dmcmc_cli.timing import Stopwatch, stage_watcher
 
 log = logging.getLogger(__name__)
+SLOW_SECONDS = 2.0
 _KEPT = "The run's file"
 
 
@@ -32,6 +33,7 @@ class Ledger:
         if self.folder and not context.resuming:
             self.folder.require_empty()
         self.earlier: dict[str, Any] = {}
+        self._is_held = False
         self.run: dict[str, Any] = {
             "format": FORMAT,
             "version": __version__,
@@ -58,12 +60,34 @@ class Ledger:
                 log.log(level, self.context.label + note)
 
     @contextmanager
+    def watching_stages(self) -> Iterator[None]:
+        """Show how a model's building goes. If that is slow the folder is opened at once, so that
+        a run that is killed meanwhile can be resumed."""
+
+        def watch(label: str, fraction: float | None) -> None:
+            self.context.show(Status(label, fraction=fraction))
+            if self.watch.total > SLOW_SECONDS:
+                stack.enter_context(self._held())
+
+        with ExitStack() as stack, stage_watcher.set(watch):
+            yield
+
+    @contextmanager
     def open(self) -> Iterator[None]:
+        with self._held():
+            for line in () if self.context.is_quiet else self.run.get("description", ()):
+                log.info(line)
+            yield
+
+    def _held(self) -> AbstractContextManager[None]:
+        was_held, self._is_held = self._is_held, True
+        return nullcontext() if was_held else self._holding()
+
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
         with self.folder.locked() if self.folder else nullcontext():
             if self.folder:
                 self._begin(self.folder)
-            for line in () if self.context.is_quiet else self.run.get("description", ()):
-                log.info(line)
             try:
                 yield
             except (KeyboardInterrupt, DmcmcError) as error:
@@ -122,6 +146,8 @@ class Ledger:
     def finish(self, tables: dict[str, Deferred], inference: float, **facts: Any) -> Result:
         """Write what is not yet in the folder. `run.json` goes last, and vouches for the rest."""
         self.note(facts.pop("notes", ()))
+        if not self.config.settings.output.review:  # It holds the records' own values.
+            tables = {name: table for name, table in tables.items() if name != "review"}
         self.run |= {"status": "complete"} | facts
         config = self.config.as_plain(lambda _, source: str(source.path or source.name))
         result = Result(tables, self.run, config, self.context.out)

@@ -35,7 +35,13 @@ def run_sample(
 ) -> Result:
     ledger = Ledger("sample", config, context)
     context.show(Status("reading"))
-    model, is_free = model or model_of(config), may_solve(config) and not must_sample
+    with ledger.watching_stages():
+        is_free = may_solve(config) and not must_sample
+        return _sample(model or model_of(config), ledger, is_free=is_free)
+
+
+def _sample(model: Model, ledger: Ledger, *, is_free: bool) -> Result:
+    config, context = ledger.config, ledger.context
     ledger.introduce(model)
     if config.settings.run.initial is not None:
         model.given_start(config.settings.run.initial)

@@ -30,6 +30,7 @@ _BULKY = (
     "coefficient_draws",
     "covariance",
     "matchings",
+    "partitions",
     "terms",
 )  # These stay in the cells.
 

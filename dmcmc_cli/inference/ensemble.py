@@ -35,6 +35,7 @@ from dmcmc_cli.inference.walk import Walk
 
 MOST_ERRORS = 5  # standard errors, by which a bound allows for chance
 ENTROPY_MARGIN = 3  # times. One short epoch shows only a part of an entropy.
+NOTABLE = 0.01  # a probability
 
 Spill = Callable[[int, Draws], None]  # takes a chain's number, and draws that it has no room for
 
@@ -157,7 +158,7 @@ class Ensemble:
             r_hat=np.nan_to_num(moments.r_hat[moments.varies], nan=np.inf).max(initial=1.0),
             ess=moments.least_ess,
             ess_within=lambda: moments.ess_within,
-            gap=gaps.max(initial=0.0),
+            gap=self._judged(gaps, estimates)[1].max(initial=0.0),
             most_log_masses=lambda: (
                 moments.by_chain[:, 0]
                 + MOST_ERRORS * moments.sds_by_chain[:, 0]
@@ -205,7 +206,7 @@ class Ensemble:
         verdict.weigh_moments(moments, ["log_target", *readings.observables], run.ess)
         if estimates:
             verdict.shortfalls += self.moves.shortfalls(estimates)
-            verdict.weigh_error("a probability", estimates.features.mcse, run.mcse)
+            verdict.weigh_error(*self._judged(estimates.features.mcse, estimates), run.mcse)
         if evidence := self.log_evidence():
             most = verdicts.MOST_EVIDENCE_MCSE
             verdict.weigh_error("the log evidence", np.array(evidence[1:]), most)
@@ -219,6 +220,15 @@ class Ensemble:
         all_steps = max(self.steps, 1) * len(self.chains)
         verdict.weigh_time_apart(self.plan.steps_apart / all_steps, run.mcse)
         return verdict
+
+    def _judged(self, errors: Floats, estimates: Estimates) -> tuple[str, Floats]:
+        """The worst of very many errors falls too slowly to wait for."""
+        chances = estimates.features.mean[: len(errors)]
+        n_doubtful = (np.abs(chances - 0.5) < 0.5 - NOTABLE).sum()
+        if n_doubtful <= self.job.model.readings.most_judged_singly:
+            return "a probability", errors
+        typical = np.sqrt(np.mean(errors[chances >= NOTABLE] ** 2, keepdims=True))
+        return "the probabilities, in root mean square,", typical
 
     def _entropy(self, features: Floats) -> Floats:
         """Of the marginals, which is at least that of the whole. The log weight of the states that

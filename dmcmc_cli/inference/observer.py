@@ -54,6 +54,8 @@ class Readings(NamedTuple):
     derived: Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]] = lambda mean, variance: {}
     n_probabilities: int | None = None  # by default, every feature is one
     features: Literal["indicators", "values", "conditional means"] = "indicators"
+    # With more probabilities than this in doubt, a run is judged by their typical error.
+    most_judged_singly: float = np.inf
     sample_size: int = 0  # the snapshots that a chain keeps for the model's own tables
     # Where impossible states get a finite penalty: a log_target that only they are below.
     least_possible: float = -np.inf

@@ -56,7 +56,14 @@ KINDS = {
         starter_files=("locus.z", "locus.ld"),
     ),
     "record_linkage": Kind(
-        "linkage.settings.LinkageSettings", "linkage.build.linkage", tables=("links", "matchings")
+        "linkage.settings.LinkageSettings",
+        "linkage.matching.build.linkage",
+        tables=("links", "weights", "review", "matchings"),
+    ),
+    "deduplication": Kind(
+        "linkage.settings.DeduplicationSettings",
+        "linkage.partition.build.deduplication",
+        tables=("links", "clusters", "weights", "review", "partitions"),
     ),
     "python": Kind(
         "user.settings.PythonSettings",

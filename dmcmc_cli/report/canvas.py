@@ -51,8 +51,8 @@ def new_figure(
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def short(name: object) -> str:
-    return text if len(text := str(name)) <= 32 else text[:31] + "…"
+def short(name: object, most: int = 32) -> str:
+    return text if len(text := str(name)) <= most else text[: most - 1] + "…"
 
 
 def label_rows(axis: Any, names: Any) -> None:

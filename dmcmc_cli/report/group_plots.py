@@ -54,6 +54,9 @@ def _sweep_panels(table: pd.DataFrame, keys: list[str]) -> tuple[dict[str, Any],
     if "linked" in table:
         counts = table.groupby(keys, sort=False)["linked"].sum().reset_index()
         return {"links": (counts, "linked")}, keys[1:]
+    if "cluster" in table:
+        counts = table.groupby(keys, sort=False)["cluster"].nunique().reset_index()
+        return {"clusters": (counts, "cluster")}, keys[1:]
     measure = "mean" if "mean" in table else "probability"
     groups = table.groupby("variable", sort=False)
     return {str(name): (rows, measure) for name, rows in list(groups)[:8]}, keys[1:]

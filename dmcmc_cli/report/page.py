@@ -30,6 +30,8 @@ _FURTHER_TABLES = (
     "coefficients",
     "hyperparameters",
     "credible_sets",
+    "review",
+    "weights",
     "suspects",
     "sizes",
     "loci",
@@ -46,6 +48,11 @@ _LEGENDS = {
     "Gaussian, before importance sampling corrected it.",
     "credible_sets": "With probability coverage, at least one of a set is in. min_abs_corr is the "
     "weakest correlation within it.",
+    "clusters": "probability is a record's mean chance of being the same entity as the others of "
+    "its cluster, or else of being alone.",
+    "review": "The most doubtful pairs. A log_ratio above 0 speaks for a link.",
+    "weights": "How often each level of agreement occurs among links and among other pairs. "
+    "field_weight is under 1 for a field that overlaps others.",
     "scores": "On held-out rows, with standard errors. log_score is the mean log of the predicted "
     "probability or density, so higher is better. A calibration_slope under 1 means that "
     "predictions are too extreme. coverage is that of the 95% intervals.",
@@ -133,6 +140,15 @@ def _listed(name: str, table: pd.DataFrame) -> dict[str, Any]:
     shown, which = table.head(MOST_ROWS), "first"
     if len(table) > MOST_ROWS and name == "inclusion":
         shown, which = table.nlargest(MOST_ROWS, "probability"), "likeliest"
+    elif name == "weights":
+        shown = table
+    elif len(table) > MOST_ROWS and name == "clusters":
+        shared = table[table["cluster"].duplicated(keep=False)].sort_values(
+            "cluster", kind="stable"
+        )
+        shown, which = (
+            (shared.head(MOST_ROWS), "first clustered") if len(shared) else (shown, which)
+        )
     return {
         "name": name.replace("_", " "),
         "legend": _LEGENDS.get(name, ""),

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dmcmc_cli.report.canvas import Plot, Subject, label_rows, new_figure, short
 from dmcmc_cli.report.group_plots import comparison, sweep
+from dmcmc_cli.report.linkage_plots import clusters, links, weights
 from dmcmc_cli.report.locus_plot import locus
 
 MOST_PANELS, MOST_BARS, MOST_STACKS, MOST_POINTS = 4, 40, 120, 1500
@@ -140,19 +141,6 @@ def inclusion(subject: Subject) -> Plot | None:
     return Plot("Inclusion along the columns", "", figure)
 
 
-def links(subject: Subject) -> Plot | None:
-    if (table := subject.table("links")) is None:
-        return None
-    figure, ((axis,),) = new_figure()
-    axis.hist(table["probability"], np.linspace(0, 1, 41), log=True)
-    axis.axvline(0.5, color="C3", linestyle=":")
-    axis.set(xlabel="probability of a link", ylabel="pairs")
-    axis.yaxis.set_major_formatter("{x:,.0f}")
-    axis.yaxis.set_minor_formatter("")
-    caption = f"{table['linked'].sum():,} pairs are above one half, and are taken as links."
-    return Plot("Link probabilities", caption, figure)
-
-
 def coefficients(subject: Subject) -> Plot | None:
     if (table := subject.table("coefficients")) is None:
         return None
@@ -209,6 +197,6 @@ def elbo(subject: Subject) -> Plot | None:
 
 
 PLOTS: tuple[Callable[[Subject], Plot | None], ...] = (
-    comparison, sweep, locus, inclusion, coefficients, links, lattice, marginals, elbo, traces,
-    calibration,
+    comparison, sweep, locus, inclusion, coefficients, clusters, links, weights, lattice,
+    marginals, elbo, traces, calibration,
 )  # fmt: skip

@@ -4,10 +4,10 @@ target:
   left: $data
   right: $second
   id: $id   # null means the row number
-  # Each is compared as exact, name (Jaro–Winkler) or edit (edit distance).
-  # Check that none is missing. With two names: born: {left: dob, right: birth_date, compare: edit}
+  # Each is compared as exact, name, edit, date, number, words or digits. Check that none is missing.
+  # One with a name in each file is written born: {left: dob, right: birth_date, compare: date}
   fields: $fields
-  # block_on: [state]      # fields that every link agrees on; large files need one
 
+# output: {review: true}   # the doubtful pairs, with their values side by side
 # With no budget, a run goes on until its answers are precise.
 # run: {mcse: 0.01, ess: 1000, max_seconds: 600}

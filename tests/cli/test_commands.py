@@ -125,7 +125,12 @@ def test_arviz_reads_the_export_and_agrees():
 @pytest.mark.parametrize("kind", models.KINDS)
 def test_every_starter_is_a_valid_config(kind):
     people = pd.DataFrame(
-        {"surname": list("abab"), "born": range(4), "sex": list("ffmm"), "y": [0, 1, 1, 0]}
+        {
+            "surname": list("abab"),
+            "born": range(19900101, 19900105),
+            "sex": list("ffmm"),
+            "y": [0, 1, 1, 0],
+        }
     )
     for name in ("data.csv", "other.csv"):
         people.to_csv(name, index=False)

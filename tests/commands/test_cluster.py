@@ -63,7 +63,9 @@ def test_chains_on_a_cluster_are_the_local_chains(client, plain):
 def test_loci_on_a_cluster_are_the_local_loci(client):
     pd.DataFrame({"locus": ["a", "b"], "panel": [100, 900]}).to_csv("loci.csv", index=False)
     files = {"data": ROOT / "configs/data/locus.z", "ld": ROOT / "configs/data/locus.ld"}
-    settings = config({"kind": "fine_mapping", "n": 5000, "loci": "loci.csv"} | files)
+    settings = config(
+        {"kind": "fine_mapping", "n": 5000, "loci": "loci.csv", "region": "1:1-1025000"} | files
+    )
     local, remote = dm.sample(settings), dm.sample(on(client, settings))
     assert remote.converged
     assert_frame_equal(remote.inclusion, local.inclusion)

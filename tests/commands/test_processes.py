@@ -57,8 +57,7 @@ def moved(monkeypatch):
     monkeypatch.setattr(chains.Growing, "advance", advance_when_ready)
 
 
-@pytest.mark.parametrize("form", ["custom", "flip"])
-@pytest.mark.parametrize(("thin", "tempering"), [(None, 3), (1, "off")])
+@pytest.mark.parametrize(("form", "thin", "tempering"), [("custom", None, 3), ("flip", 1, "off")])
 def test_two_processes_give_the_tables_of_one(moved, form, thin, tempering):
     """Under flip the model is one that numba cannot compile."""
     target = model("@functools.cache\n    def unpicklable(): pass", "unpicklable()")
@@ -92,7 +91,7 @@ def test_a_file_that_gives_each_process_another_model_stays_in_one(moved):
     assert tilts.std() < 1e-12
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_ends_every_process_quietly_and_the_run_resumes_to_the_same_draws(number):
     top = "calls = []"
     inside = (

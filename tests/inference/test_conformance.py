@@ -50,7 +50,10 @@ def assert_matches_enumeration(settings):
 
 
 def is_tried(name, neighborhood, method):
-    """A selection is slow to compile. It gets a sampler that steps, and one that jumps."""
+    """A selection is slow to compile. It gets a sampler that steps, and one that jumps. Two spin
+    models get only the samplers that see how they differ from the others."""
+    if name in ("sparse ising", "open lattice"):
+        return method in ("scan", "cluster", "rejection_free")
     is_selection = name in ("linear", "interactions", "logistic")
     chosen = ("naive", "tempered_gibbs" if neighborhood == "flip" else "rejection_free")
     return not is_selection or method in chosen or not is_suited(name, neighborhood, method)

@@ -49,7 +49,7 @@ def conditional_linkage_oracle(job, walk):
     """Given the hyperparameters, as its ratios are."""
     model, given = job.model, walk.continuous
     is_link = walk.x[model.lefts] == model.rights
-    by_level = model._level_counts(is_link) @ (given.log_a - given.log_u)
+    by_level = model._level_counts(is_link) @ (model.agreement.weights * given.log_rates)
     return given.log_odds[0] * is_link.sum() + model.pairs.fixed[is_link].sum() + by_level
 
 

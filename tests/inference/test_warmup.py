@@ -33,7 +33,7 @@ from dmcmc_cli.inference.warmup.agreement import AwaitAgreement, free_the_trappe
 from dmcmc_cli.inference.warmup.ladder import StartTempering, TuneLadder
 from dmcmc_cli.inference.warmup.methods import TryClusters, TurnToJumps, tune_clock
 from dmcmc_cli.inference.warmup.searching import with_findings
-from dmcmc_cli.models.linkage.kernels import guide_paths
+from dmcmc_cli.models.linkage.matching.kernels import guide_paths
 from dmcmc_cli.models.regression.selection.correction import CoefficientCorrection
 from dmcmc_cli.models.regression.selection.kernels import RedrawSubset
 from dmcmc_cli.models.regression.selection.search.rivals import FindRivals

@@ -1,10 +1,12 @@
 import itertools
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_within_error, config, row, write
+from people import noisy, people, population
 from scipy import integrate, special
 
 import dmcmc_cli as dm
@@ -15,10 +17,10 @@ from dmcmc_cli.commands.jobs import model_of
 from dmcmc_cli.compiled.saving import as_plain
 from dmcmc_cli.config import load_config
 from dmcmc_cli.inference.model import first_moves
-from dmcmc_cli.models.linkage import blocks, build, candidates, model, paths, tiles
-from dmcmc_cli.models.linkage.beliefs import Beliefs
-from dmcmc_cli.models.linkage.fields import Field
-from dmcmc_cli.models.linkage.weights import GIVEN_WEIGHTS, MatchingPrior
+from dmcmc_cli.models.linkage import candidates, tables
+from dmcmc_cli.models.linkage.matching import build, paths
+from dmcmc_cli.models.linkage.matching.beliefs import Beliefs
+from dmcmc_cli.models.linkage.matching.prior import GIVEN_WEIGHTS, MatchingPrior
 
 pytestmark = pytest.mark.usefixtures("never_exact")
 LEFT = pd.DataFrame({"a": ["x", "y", "x"], "b": ["1", "2", ""]})
@@ -44,7 +46,7 @@ def chances(result, shape):
 
 @pytest.fixture(autouse=True)
 def _list_every_pair(monkeypatch):
-    monkeypatch.setattr(model, "LEAST_LISTED", 0.0)
+    monkeypatch.setattr(tables, "LEAST_LISTED", 0.0)
 
 
 def with_weights(monkeypatch, weights):
@@ -56,7 +58,7 @@ def with_weights(monkeypatch, weights):
     prior = MatchingPrior.of(GIVEN_WEIGHTS, *weights.shape)
     monkeypatch.setattr(MatchingPrior, "of", lambda *args: prior)
     left, right = (pd.DataFrame({"a": ["x"] * n}) for n in weights.shape)
-    return dm.sample(config(linkage(left, right, model="hit_miss"), mcse=0.003))
+    return dm.sample(config(linkage(left, right, model="hit_miss", distortion=0.1), mcse=0.003))
 
 
 def test_the_estimate_is_not_the_greedy_one(monkeypatch):
@@ -83,12 +85,30 @@ def agreement(i, j, field):
 
 
 def comparison_mass(links):
-    m, mass = len(links), 1.0
-    for field in "ab":
-        linked = Counter(agreement(i, j, field) for i, j in links)
-        rest = Counter(agreement(i, j, field) for i in range(3) for j in range(4)) - linked
-        mass *= np.prod([special.beta(1 + c[True], 1 + c[False]) for c in (linked, rest)])
-    return mass * special.factorial(4 - m) * special.beta(1 + m, 1 + 3 - m)
+    """With the model's own rates among strangers, and its own weights."""
+    evidence, m = fitted(), len(links)
+    mass = special.factorial(4 - m) * special.beta(1 + m, 1 + 3 - m)
+    for field, odds, weight in zip(evidence.fields, evidence.odds, evidence.weights):
+        seen = [(agreement(i, j, field.name), field.codes[[i, 3 + j]]) for i, j in links]
+        seen = [
+            (is_equal, odds[codes, 1 - is_equal].mean())
+            for is_equal, codes in seen
+            if is_equal is not None
+        ]
+
+        def density(a, seen=seen, weight=weight):
+            return (
+                a**5
+                * np.prod([(a if is_equal else 1 - a) * own for is_equal, own in seen]) ** weight
+            )
+
+        mass *= integrate.quad(density, 0.5, 1)[0]
+    return mass
+
+
+@cache
+def fitted():
+    return model_of(load_config({"target": linkage()})).found.evidence
 
 
 def hit_miss_mass(links, delta=0.1):
@@ -123,18 +143,14 @@ def test_both_models_match_enumeration(keys, mass):
         for link in links:
             totals[link] += weight
     settings = config(linkage(**keys), mcse=0.003)
-    np.testing.assert_allclose(chances(dm.exact(settings), (3, 4))[0], totals.ravel() / whole)
+    np.testing.assert_allclose(chances(dm.exact(settings), (3, 4))[0], totals.ravel() / whole, 1e-5)
     assert_within_error(*chances(dm.sample(settings), (3, 4)), totals.ravel() / whole)
 
 
-def test_tiny_files_keep_the_mode_whose_links_disagree():
-    left = pd.DataFrame(map(list, ["102131", "102131", "231323"])).add_prefix("f")
-    right = pd.DataFrame(map(list, ["231z23", "2z1320", "102131"])).add_prefix("f")
-    truth = chances(dm.exact({"target": linkage(left, right)}), (3, 3))[0]
-    assert truth[-1] > 0.3  # These two agree on nothing.
-    for seed in range(3):
-        result = dm.sample(config(linkage(left, right), seed=seed))
-        assert_within_error(*chances(result, (3, 3)), truth)
+def test_two_files_of_the_same_two_records_are_linked_rightly():
+    both = pd.DataFrame({"a": ["x", "y"], "b": ["1", "2"], "c": ["p", "q"]})
+    found = chances(dm.exact({"target": linkage(both, both.copy())}), (2, 2))[0]
+    assert (found[[0, 3]] > 0.99).all() and (found[[1, 2]] < 0.001).all()
 
 
 class Script:
@@ -203,17 +219,6 @@ def test_chains_pass_between_matchings_that_no_one_trade_joins(monkeypatch):
     assert_within_error(*(c[0] for c in chances(result, (6, 6))), 1 / (1 + 1.2**6))
 
 
-def people(n, seed):
-    rng = np.random.default_rng(seed)
-    words = {
-        name: ["".join(rng.choice(list("abcdefghijklmnop"), 8)) for _ in range(n)]
-        for name in ("first", "last")
-    }
-    return pd.DataFrame(
-        words | {"born": rng.integers(10**7, 10**8, n).astype(str), "area": rng.integers(5, size=n)}
-    )
-
-
 FIELDS = {"first": "name", "last": "name", "born": "edit"}
 
 
@@ -256,17 +261,36 @@ def test_nothing_is_pruned_on_request():
     assert dm.sample(settings).candidate_pairs == 120**2
 
 
-def test_the_bound_on_pruned_links_holds_against_enumeration(monkeypatch):
-    settings = config(linkage(model="hit_miss", distortion=0.05))
-    whole = dm.exact(settings).links
-    monkeypatch.setattr(candidates, "KEEP_ALL", 0)
-    settings["target"]["prune"] = 0.1
-    result = dm.sample(settings)
-    lost = (
-        whole["probability"].sum()
-        - whole.merge(result.links[["left", "right"]])["probability"].sum()
-    )
-    assert 0.005 < lost < result.pruned_links_bound < 5 * lost
+@pytest.mark.parametrize("shared", [0, 150])
+def test_pruning_moves_no_probability_by_more_than_its_error(shared):
+    everyone = population(600 - shared)[["first", "last", "sex"]]
+    target = linkage(everyone[:300], noisy(everyone[-300:], 0.2), fields=["first", "last", "sex"])
+    pruned, whole = (dm.sample(config(target | {"prune": prune})) for prune in (0.001, 0))
+    assert pruned.pruned_pairs > 1000 and whole.pruned_pairs == 0
+    both = pruned.links.merge(whole.links, on=["left", "right"])
+    errors = np.hypot(both["mcse_x"], both["mcse_y"])
+    assert_within_error(both["probability_x"], errors, both["probability_y"], 1e-3)
+    ours, truth = (row(run.summary, "n_links") for run in (pruned, whole))
+    error = np.hypot(ours["mcse"], truth["mcse"])
+    assert_within_error(ours["mean"], error, truth["mean"], 2 * pruned.pruned_links_bound)
+
+
+def test_hit_miss_learns_its_distortion():
+    everyone = population(500)[["first", "last", "born", "town"]]
+    target = linkage(everyone[:350], noisy(everyone[150:], 0.2), model="hit_miss")
+    learnt, too_low = (dm.sample(config(target | keys)) for keys in ({}, {"distortion": 0.001}))
+    assert_within_error(learnt.weights.query("level == 'different'")["among_links"], 0.03, 0.2)
+    found, fewer = (run.links.query("linked and left == right + 150") for run in (learnt, too_low))
+    assert len(found) > 180 > len(fewer)
+
+
+def test_the_last_few_records_of_two_files_that_match_find_each_other(monkeypatch):
+    monkeypatch.setattr(candidates, "COMPARE_ALL", 5000)
+    left = people(300, 0)
+    right = left.assign(born=left["born"].mask(left.index < 20, "0"))
+    right.loc[:19, ["first", "last"]] = "x" + right.loc[:19, ["first", "last"]] + "x"
+    linked = dm.sample(config(linkage(left, right, fields=FIELDS))).links.query("linked")
+    assert list(linked["left"]) == list(linked["right"]) == list(range(1, 301))
 
 
 def test_blocking_forbids_links_across_blocks_but_a_blank_agrees_with_anything():
@@ -275,31 +299,17 @@ def test_blocking_forbids_links_across_blocks_but_a_blank_agrees_with_anything()
     assert links.groupby("left")["right"].apply(list).tolist() == [[1, 2, 4], [3, 4], [1, 2, 3, 4]]
 
 
-@pytest.mark.parametrize("bundle", [1, 8, 128])
-def test_any_mix_of_blocks_and_blanks_gives_each_allowed_pair_once(monkeypatch, bundle):
-    monkeypatch.setattr(blocks, "_BUNDLE_RECORDS", bundle)
-    monkeypatch.setattr(tiles, "_TILE_PAIRS", 50)
-    rng = np.random.default_rng(bundle)
+@pytest.mark.parametrize("rules", [["b", "c"], [["b"], ["a", "c"]]], ids=str)
+def test_any_mix_of_rules_and_blanks_gives_each_allowed_pair_once(rules):
+    rng = np.random.default_rng(0)
     left, right = (rng.choice(["", *"pqrst"], (n, 3)) for n in (40, 50))
-    blank = (left[:, None] == "") | (right == "")
-    allowed = ((left[:, None] == right) | blank)[..., 1:].all(axis=2)
+    a, b, c = np.moveaxis((left[:, None] == right) | (left[:, None] == "") | (right == ""), 2, 0)
     frames = (pd.DataFrame(side, columns=list("abc")) for side in (left, right))
-    settings = {"target": linkage(*frames, fields=["a"], block_on=["b", "c"])}
-    linked = model_of(load_config(settings))
-    np.testing.assert_array_equal(linked.ends, allowed.nonzero())
-    equal = (left[:, None] == right)[..., 0][allowed & ~blank[..., 0]]
-    assert list(linked.agreement.totals) == [equal.sum(), (~equal).sum()]
-
-
-def test_levels_of_agreement():
-    values = np.array(["", "martha", "marhta", "marta b", "john"], object)
-    for comparison, levels in (
-        ("name", [4, 0, 1, 2, 3]),
-        ("edit", [4, 0, 1, 3, 3]),
-        ("exact", [2, 0, 1, 1, 1]),
-    ):
-        field = Field("f", comparison, values, np.arange(5), np.arange(5))
-        assert field.levels(np.array([1]), np.arange(5))[0].tolist() == levels
+    settings = load_config({"target": linkage(*frames, fields=["a"], block_on=rules)})
+    allowed = b & c if rules == ["b", "c"] else b | a & c
+    np.testing.assert_array_equal(
+        model_of(settings.varied(settings.resolved)).ends, allowed.nonzero()
+    )
 
 
 @pytest.mark.parametrize(
@@ -309,32 +319,20 @@ def test_levels_of_agreement():
         ("id,a\n7,x", {"fields": ["aa"]}, "no column 'aa'. Did you mean 'a'"),
         ("", {}, "empty"),
         ("id,a\n", {}, "no rows"),
-        ("a\nw\nx\ny\nz", {}, "16 pairs.*block_on"),
+        ("a\nx", {"right": "./f.csv"}, "the same file.*kind: deduplication"),
+        ("a\nx", {"fields": {"a": "date"}}, "row 2, column 'a': 'x' is no date"),
+        ("a\n1\n$2", {"fields": {"a": "number"}}, "row 3, column 'a'.*not a plain number"),
     ],
 )
-def test_bad_input_is_named(monkeypatch, text, keys, words):
-    monkeypatch.setattr(tiles, "MOST_PAIRS", 15)
-    path = write("f.csv", text)
+def test_bad_input_is_named(text, keys, words):
+    target = {"kind": "record_linkage", "left": write("f.csv", text), "right": write("g.csv", text)}
     with pytest.raises(dm.InputError, match=words):
-        dm.sample(
-            {
-                "target": {"kind": "record_linkage", "left": path, "right": path, "fields": ["a"]}
-                | keys
-            }
-        )
+        dm.sample({"target": target | {"fields": ["a"]} | keys})
 
 
 def test_a_field_that_one_file_names_otherwise_gets_the_syntax():
     with pytest.raises(dm.InputError, match=r"no column 'b', only 'a', 'c'.*left: dob"):
         dm.check({"target": linkage(right=RIGHT.rename(columns={"b": "c"}))})
-
-
-@pytest.mark.parametrize("form", ["%d/%m/%Y", "%d %b %Y", "%Y%m%d"])
-def test_dates_in_two_formats_are_refused(form):
-    days = pd.date_range("1962-03-14", periods=3)
-    left, right = (pd.DataFrame({"born": days.strftime(f)}) for f in ("%Y-%m-%d", form))
-    with pytest.raises(dm.InputError, match=f"'1962-03-14'.*but like '{right['born'][0]}'"):
-        dm.check({"target": linkage(left, right)})
 
 
 def test_files_with_no_plausible_pair_give_no_link():

@@ -1,1 +1,1 @@
-"""Bayesian record linkage: one-to-one matchings between the records of two files."""
+"""Record linkage and de-duplication, which share reading, comparison and candidate pairs."""

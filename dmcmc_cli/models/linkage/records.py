@@ -1,55 +1,93 @@
-"""The two files' records, with each field's values coded alike in both."""
+"""The records of one file or of two, numbered through both, with each field coded alike in all."""
 
-import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Array
+from dmcmc_cli.arrays import Array, Ints
 from dmcmc_cli.errors import InputError, listing
 from dmcmc_cli.files.reading import read_table
-from dmcmc_cli.files.table import Table, folded
+from dmcmc_cli.files.table import Column, Table, folded
+from dmcmc_cli.models.linkage import cleaning
 from dmcmc_cli.models.linkage.fields import BLANK, Field
-from dmcmc_cli.models.linkage.settings import FieldSettings, LinkageSettings
+from dmcmc_cli.models.linkage.settings import FieldSettings, RecordSettings
+from dmcmc_cli.models.linkage.values import UNKNOWN, read_values, spellings_of
+from dmcmc_cli.timing import report_stage
 
 
-class Records(NamedTuple):
-    left_ids: Array
-    right_ids: Array
+@dataclass(frozen=True)
+class Records:
+    ids: Array
+    sizes: tuple[int, ...]  # of each file
     fields: list[Field]
-    blocking: list[Field]
-    reading: list[str]
+    rules: list[list[Field]]  # A pair must not disagree on any field of some one of them.
+    columns: dict[str, list[Column]]  # as each file has them
+    description: list[str]
+    notes: list[str]
+
+    def __len__(self) -> int:
+        return len(self.ids)
 
     @property
-    def sizes(self) -> tuple[int, int]:
-        return len(self.left_ids), len(self.right_ids)
+    def n_pairs(self) -> int:
+        return self.pairs_among(np.ones(len(self), bool))
+
+    def pairs_among(self, is_among: Array) -> int:
+        n, *other = (int(own.sum()) for own in np.split(is_among, np.cumsum(self.sizes)[:-1]))
+        return n * other[0] if other else n * (n - 1) // 2
+
+    def allows(self, first: Ints, second: Ints) -> Array:
+        is_allowed = np.full(len(first), not self.rules)
+        for rule in self.rules:
+            ends = ((field.codes[first], field.codes[second]) for field in rule)
+            is_allowed |= np.all([(a == b) | (a == BLANK) | (b == BLANK) for a, b in ends], axis=0)
+        return is_allowed
 
 
-def read_records(settings: LinkageSettings) -> Records:
-    columns = [*settings.fields.values(), *settings.block_on.values(), *filter(None, [settings.id])]
-    tables, ids = [], []
-    for side in ("left", "right"):
-        names = [getattr(column, side) for column in columns]
-        layout = settings.layout(names, text=names, decimal=".")
-        tables.append(read_table(getattr(settings, side), layout))
-        ids.append(_ids(tables[-1], getattr(settings.id, side, None)))
-    blocking = [_field(name, how, tables, "block_on") for name, how in settings.block_on.items()]
-    # A field that is blocked on has given its evidence already.
-    compared = {name: how for name, how in settings.fields.items() if name not in settings.block_on}
-    fields = [_field(name, how, tables, "fields") for name, how in compared.items()]
-    _cross([field for field in fields if field.comparison == "name"])
-    reading = [f"{t.name}: {', '.join([*t.notes, f'{len(t.rows):,} records'])}" for t in tables]
-    return Records(ids[0], ids[1], fields, blocking, reading)
+def read_records(settings: RecordSettings, *, as_they_are: bool = False) -> Records:
+    """A field that is blocked on is compared too, since agreeing on it is evidence."""
+    blocking = {name: how for rule in settings.block_on for name, how in rule.items()}
+    named = settings.fields | {n: how for n, how in blocking.items() if n not in settings.fields}
+    tables = {side: _table(settings, side, list(named.values())) for side in settings.files}
+    ids = [_ids(table, getattr(settings.id, side, None)) for side, table in tables.items()]
+    keys = {name: "fields" if name in settings.fields else "block_on" for name in named}
+    columns = {name: _columns(how, tables, keys[name]) for name, how in named.items()}
+    fields = []
+    for name, how in named.items():
+        values = read_values(columns[name], how.compare, settings.missing_values)
+        fields.append(Field(name, how.compare, *values))
+        report_stage("reading", len(fields) / len(named))
+    protected = [*map(folded, settings.not_missing), *spellings_of(settings.not_missing)]
+    by_name = {field.name: field for field in fields}  # The user's rules see them as they are.
+    fields, notes = cleaning.without_stand_ins(fields, protected)
+    if all(np.count_nonzero(field.counts) < 2 for field in fields):
+        notes.append("No field varies, so the records say nothing about which are the same.")
+    for clean in () if as_they_are else (cleaning.without_composites, cleaning.with_names_in_place):
+        fields, said = clean(fields)
+        notes += said
+    description = [
+        f"{table.name}: {', '.join([*table.notes, f'{len(table.rows):,} records'])}"
+        for table in tables.values()
+    ]
+    description += [
+        f"{field.name}: {field.compare}, {np.count_nonzero(field.counts):,} values, "
+        f"{(field.codes == BLANK).sum():,} blank"
+        for field in fields
+    ]
+    rules = [[by_name[name] for name in rule] for rule in settings.block_on]
+    sizes = tuple(map(len, ids))
+    return Records(np.concatenate(ids), sizes, fields, rules, columns, description, notes)
 
 
-def _cross(names: list[Field]) -> None:
-    for field in names:
-        field.other_names = [
-            pd.Index(field.values).get_indexer(pd.Index(other.values))[other.right].clip(BLANK)
-            for other in names
-            if other is not field
-        ]
+def _table(settings: RecordSettings, side: str, fields: Sequence[FieldSettings]) -> Table:
+    named = {getattr(how, side): how.compare for how in [*fields, *filter(None, [settings.id])]}
+    texts = [name for name, compare in named.items() if compare != "number"]
+    decimal = settings.decimal if len(texts) < len(named) else "."
+    table = read_table(settings.files[side], settings.layout(named, texts, decimal))
+    table.missing = [*table.missing, *(w for w in UNKNOWN if w not in settings.not_missing)]
+    return table
 
 
 def _ids(table: Table, name: str | None) -> Array:
@@ -69,31 +107,12 @@ def _ids(table: Table, name: str | None) -> Array:
     return ids
 
 
-def _field(name: str, how: FieldSettings, tables: list[Table], key: str) -> Field:
-    if how.left == how.right and tables[0].has(how.left) != tables[1].has(how.left):
-        lacking = tables[tables[0].has(how.left)]
+def _columns(how: FieldSettings, tables: dict[str, Table], key: str) -> list[Column]:
+    lacking = [table for table in tables.values() if not table.has(how.left)]
+    if how.left == how.right and 0 < len(lacking) < len(tables):
         raise InputError(
-            f"target.{key}: {lacking.name} has no column {how.left!r}, only "
-            f"{listing(map(repr, lacking.names), 20)}. For a field with a name in each file, write "
-            "born: {left: dob, right: birth_date}."
+            f"target.{key}: {lacking[0].name} has no column {how.left!r}, only "
+            f"{listing(map(repr, lacking[0].names), 20)}. For a field with a name in each file, "
+            "write born: {left: dob, right: birth_date}."
         )
-    sides = [t.column(n, f"target.{key}").labels() for t, n in zip(tables, (how.left, how.right))]
-    _require_one_format(name, tables, [labels for _, labels in sides])
-    texts = ["", *(folded(label).removesuffix(".") for _, labels in sides for label in labels)]
-    codes, values = pd.factorize(np.array(texts, dtype=object))
-    firsts = 1, 1 + len(sides[0][1])
-    left, right = (
-        codes[np.where(own < 0, 0, own + first)] for (own, _), first in zip(sides, firsts)
-    )
-    return Field(name, how.compare, values, left, right)
-
-
-def _require_one_format(name: str, tables: list[Table], labels: list[list[str]]) -> None:
-    """Dates or codes that each file writes in its own way would never agree."""
-    left, right = ({re.sub(r"\d", "9", folded(text)) for text in side[:1000]} for side in labels)
-    if left and right and not left & right and all(form.count("9") >= 4 for form in left | right):
-        examples = (f"{side[0]!r} in {table.name}" for table, side in zip(tables, labels))
-        raise InputError(
-            f"target: {name} is written like {', but like '.join(examples)}. Fields are compared "
-            "as text, so save both in one format, or leave the field out."
-        )
+    return [table.column(getattr(how, side), f"target.{key}") for side, table in tables.items()]

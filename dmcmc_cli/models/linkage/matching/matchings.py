@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dmcmc_cli.arrays import Floats, Ints
-from dmcmc_cli.models.linkage.paths import NONE
+from dmcmc_cli.models.linkage.matching.paths import NONE
 
 
 def greedy(scores: Floats, lefts: Ints, rights: Ints) -> Ints:

@@ -14,15 +14,16 @@ from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.observer import Observer
 from dmcmc_cli.inference.state import Continuous
 from dmcmc_cli.inference.walk import Walk
-from dmcmc_cli.models.linkage.paths import NONE
-from dmcmc_cli.models.linkage.weights import Agreement, MatchingPrior
+from dmcmc_cli.models.linkage.agreement import Agreement
+from dmcmc_cli.models.linkage.matching.paths import NONE
+from dmcmc_cli.models.linkage.matching.prior import MatchingPrior
 
 
 class Pairs(Struct):
     lefts: Ints
     by_left: Graph  # A pair's number is its place here, and `others` its right record.
     by_right: Graph  # `others` are pairs' numbers.
-    fixed: Floats  # the part of log w that no hyperparameter touches
+    fixed: Floats  # the part of a link's log weight that no hyperparameter touches
     patterns: Ints
     levels: Ints  # by pattern and field, a place in `Agreement`; NONE for a blank
 
@@ -51,9 +52,8 @@ class LinkSums(Record):
 
 
 class Hyperparameters(Continuous):
-    log_odds: Floats  # one number: the factor of w that every pair shares
-    log_a: Floats
-    log_u: Floats
+    log_odds: Floats  # one number: those of any one link
+    log_rates: Floats
 
 
 class LinkWalk(Walk):
@@ -158,26 +158,24 @@ class LinkWalk(Walk):
         self.weigh_patterns()
 
     def weigh_patterns(self) -> None:
-        log_a, log_u = self.continuous.log_a, self.continuous.log_u
+        log_rates, weights = self.continuous.log_rates, self.agreement.weights
         for pattern in range(len(self.pattern_weights)):
             total = 0.0
             for level in self.pairs.levels[pattern]:
                 if level != NONE:
-                    total += log_a[level] - log_u[level]
+                    total += weights[level] * log_rates[level]
             self.pattern_weights[pattern] = total
 
     def log_target(self) -> float:
         """With the hyperparameters integrated out, and relative to no links."""
         prior = self.prior.by_count[self.sums.links]
-        return prior + self.sums.fixed + self.agreement.log_marginal(self.linked)
+        learnt = self.agreement.log_marginal(self.linked) + self.agreement.log_within(self.linked)
+        return prior + self.sums.fixed + learnt
 
     def log_likelihood(self) -> float:
-        log_a, log_u = self.continuous.log_a, self.continuous.log_u
-        total = self.sums.fixed
-        for level in range(len(self.linked)):
-            links = self.linked[level]
-            total += links * log_a[level] + (self.agreement.totals[level] - links) * log_u[level]
-        return total
+        return self.sums.fixed + self.agreement.log_likelihood(
+            self.linked, self.continuous.log_rates
+        )
 
 
 class LinkObserver(Observer):

@@ -18,7 +18,7 @@ from dmcmc_cli.arrays import Floats, Ints, frozen
 from dmcmc_cli.compiled import Record, Struct
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import signed, unsigned
-from dmcmc_cli.models.linkage.beliefs import Beliefs, Ends
+from dmcmc_cli.models.linkage.matching.beliefs import Beliefs, Ends
 
 NONE = -1
 LONGEST = 16  # links broken by one path

@@ -11,8 +11,9 @@ from dmcmc_cli.compiled.vector import unsigned
 from dmcmc_cli.inference.kernels.kernel import Kernel
 from dmcmc_cli.inference.kernels.scan import Scan
 from dmcmc_cli.inference.plan import Epoch, Plan
-from dmcmc_cli.models.linkage.paths import Guide, Path
-from dmcmc_cli.models.linkage.walk import LinkWalk
+from dmcmc_cli.models.linkage.agreement import MOST_UNLIKE
+from dmcmc_cli.models.linkage.matching.paths import Guide, Path
+from dmcmc_cli.models.linkage.matching.walk import LinkWalk
 
 GUIDINGS = 4  # Each guide is fitted to chains that followed the one before.
 
@@ -23,8 +24,8 @@ class DrawHyperparameters(Kernel):
     def step(self, state: LinkWalk, rng: Variates) -> bool:
         drawn, agreement, beta = state.continuous, state.agreement, state.now.beta
         drawn.log_odds[0] = state.prior.draw_log_odds(state.sums.links, rng)
-        agreement.draw_logs(state.linked, True, beta, rng, drawn.log_a)
-        agreement.draw_logs(state.linked, False, beta, rng, drawn.log_u)
+        for field in range(len(agreement.starts) - 1):
+            agreement.draw_log_rates(field, MOST_UNLIKE, state.linked, beta, rng, drawn.log_rates)
         state.weigh_patterns()
         return True
 

@@ -1,0 +1,1 @@
+"""Two files: a posterior over matchings of their records."""

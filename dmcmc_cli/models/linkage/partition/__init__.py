@@ -1,0 +1,1 @@
+"""One file: a posterior over partitions of its records."""

@@ -1,0 +1,115 @@
+"""The tables and the facts that linkage and de-duplication share."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dmcmc_cli.arrays import Array, Floats, Ints
+from dmcmc_cli.errors import listing
+from dmcmc_cli.inference.observer import Estimates
+from dmcmc_cli.models.linkage.agreement import bounded_rates
+from dmcmc_cli.models.linkage.candidates import Candidates
+from dmcmc_cli.models.linkage.records import Records
+
+LEAST_LISTED, LEAST_DOUBT = 0.01, 0.05
+LINKED = 0.5 + 1e-12
+IMPUTATIONS = 20
+
+
+class Links(NamedTuple):
+    first: Ints
+    second: Ints
+    chances: Floats
+    errors: Floats
+
+
+def description(records: Records, found: Candidates) -> list[str]:
+    return [
+        *records.description,
+        f"{len(found.pairs.first):,} candidate pairs, of {records.n_pairs:,}",
+    ]
+
+
+def notes(records: Records, found: Candidates) -> list[str]:
+    weights = zip(records.fields, found.evidence.weights)
+    lowered = ", ".join(f"{field.name} {weight:.2f}" for field, weight in weights if weight < 0.8)
+    said = f"Some fields overlap others, so their evidence has a weight under 1: {lowered}."
+    names = [field.name for field in records.fields]
+    couples = listing(f"{names[f]} and {names[g]}" for f, g in found.evidence.look_alikes.couples)
+    apart = (
+        f"Many pairs agree on much, yet differ wholly in {couples}, as in a household or a town. "
+        "They were kept apart. If those fields say nothing of identity, leave them out."
+    )
+    return [*records.notes, *[said] * bool(lowered), *[apart] * bool(couples)]
+
+
+def imputed(estimates: Estimates) -> Array:
+    """Snapshots from all through the run."""
+    spaced = np.linspace(0, len(estimates.snapshots) - 1, IMPUTATIONS)
+    return estimates.snapshots[spaced.round().astype(int)]
+
+
+def pair_tables(
+    records: Records, found: Candidates, estimates: Estimates, *further: Links
+) -> dict[str, Any]:
+    pairs = found.pairs
+    chances = estimates.features.mean[: len(pairs.first)].clip(0, 1)
+    listed = np.flatnonzero(chances >= LEAST_LISTED)
+    errors = np.hypot(estimates.features.mcse[listed], found.errors(chances, listed))
+    own = Links(pairs.first[listed], pairs.second[listed], chances[listed], errors)
+    first, second, probability, mcse = map(np.concatenate, zip(own, *further))
+    rows = np.lexsort((second, first))
+    rows = rows[probability[rows] >= LEAST_LISTED]
+    links = _pairs(records, first[rows], second[rows], probability[rows])
+    links = links.assign(mcse=mcse[rows], linked=probability[rows] > LINKED)
+    review = partial(_review, records, found, chances)
+    return {"links": links, "weights": _weights(found, chances), "review": review}
+
+
+def facts(records: Records, found: Candidates) -> dict[str, Any]:
+    kept = len(found.pairs.first)
+    said = f"The pairs that were not sampled may hold about {found.n_lost:,.0f} more links."
+    return {
+        "candidate_pairs": kept,
+        "pruned_pairs": records.n_pairs - kept,
+        "pruned_links_bound": found.n_lost,
+        "notes": [said] * (found.n_lost >= 1.5),
+    }
+
+
+def _pairs(records: Records, first: Ints, second: Ints, chances: Floats) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"left": records.ids[first], "right": records.ids[second], "probability": chances}
+    )
+
+
+def _weights(found: Candidates, chances: Floats) -> pd.DataFrame:
+    """`log_ratio` is for values of the usual rarity."""
+    evidence, pairs, tables = found.evidence, found.pairs, []
+    for f, counts in enumerate(evidence.level_counts(pairs, chances)):
+        field, weight = evidence.fields[f], evidence.weights[f]
+        links = field.prior + weight * counts
+        links = bounded_rates(links) if evidence.is_learnt else evidence.rates[f]
+        others = evidence.coincidences[f].stranger_rates(*pairs[:2], pairs.levels[f], chances)
+        columns = {"field": field.name, "level": list(field.comparison.levels), "links": counts}
+        columns |= {"among_links": links, "among_others": others, "field_weight": weight}
+        tables.append(pd.DataFrame(columns | {"log_ratio": weight * np.log(links / others)}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _review(records: Records, found: Candidates, chances: Floats) -> pd.DataFrame:
+    """The most doubtful first."""
+    doubts = np.minimum(chances, 1 - chances)
+    which = np.argsort(-doubts, kind="stable")[: (doubts >= LEAST_DOUBT).sum()]
+    pairs, evidence = found.pairs.part(which), found.evidence
+    table = _pairs(records, pairs.first, pairs.second, chances[which])
+    numbers = {field.name: f for f, field in enumerate(records.fields)}
+    for name, columns in records.columns.items():
+        texts = np.concatenate([column.texts() for column in columns])
+        for side, end in zip(("left", "right"), pairs):
+            table[f"{name}_{side}"] = pd.array(texts[end], "str")
+        if (f := numbers.get(name)) is not None:
+            table[f"{name}_log_ratio"] = evidence.weights[f] * evidence.score(f, pairs)
+    return table
