@@ -66,6 +66,12 @@ def people(n):
     }
 
 
+def one_file_of_people(n):
+    two = people(n // 2)
+    both = pd.concat(pd.read_csv(two.pop(side), dtype=str) for side in ("left", "right"))
+    return two | {"kind": "deduplication", "data": saved("both", both)}
+
+
 def own_model(n, plain):
     text = f"""
 initial = (0,) * {n}
@@ -116,6 +122,7 @@ TARGETS = {
         lambda shape: regression("logistic", *shape),
     ),
     "`record_linkage`, {:,} records": ((4, 5000, 50_000), people),
+    "`deduplication`, {:,} records": ((8, 5000, 50_000), one_file_of_people),
     "`python`, compiled, {} bits": ((10, 30, 300), lambda n: own_model(n, plain=False)),
     "`python`, plain, {} bits": ((3, 5, 50), lambda n: own_model(n, plain=True)),
 }
@@ -141,7 +148,7 @@ def timed(target, smallest):
         row["API"] = seconds_of(lambda: dm.sample(config))
     row["`check`"] = wall("check", out / "config.yaml")
     row |= {f"`{verb}`": wall(verb, out) for verb in ("report", "export")}
-    if "data" in target:
+    if "response" in target:
         row["`predict`"] = wall("predict", out, target["data"])
     if target["kind"] == "logistic_regression":
         row["`vi`"] = command("vi", config)["wall"]

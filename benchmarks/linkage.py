@@ -23,6 +23,7 @@ PROBLEMS |= {
     "FEBRL 4": (files.febrl, "febrl"),
     "FEBRL 4, half unmatched": (partial(files.febrl, half_unmatched=True), "febrl"),
 }
+FIRST_LOOKS = {"historical_50k": 4, "Transactions, all": 15}  # seconds
 
 
 def starter(known, **keys):
@@ -97,8 +98,9 @@ def accuracy():
         row, own = measured(name, known := make())
         rows.append(row | (splinks_best(known, model) if model else {}))
         bands.append(own)
-        if name == "historical_50k":
-            rows.append(measured("The same, with `seconds: 4`", known, {"seconds": 4})[0])
+        if seconds := FIRST_LOOKS.get(name):
+            again = f"The same, with `seconds: {seconds}`"
+            rows.append(measured(again, known, {"seconds": seconds})[0])
     publish("linkage", rows)
     publish("calibration", bands)
 
