@@ -22,6 +22,10 @@ class ModelError(InputError):
     """The user's code raised an exception, or broke its contract."""
 
 
+class NotANumber(ModelError):
+    """Its arithmetic overflowed, or left a function's domain."""
+
+
 class WrongCommand(InputError):
     """The target may be sound, but it is one for the other of `sample` and `vi`."""
 

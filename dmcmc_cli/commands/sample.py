@@ -14,7 +14,7 @@ from dmcmc_cli.commands.executors.pools import dask_pool
 from dmcmc_cli.commands.jobs import build_job, model_of
 from dmcmc_cli.commands.ledger import Ledger
 from dmcmc_cli.config import Config
-from dmcmc_cli.errors import InputError
+from dmcmc_cli.errors import InputError, listing
 from dmcmc_cli.files.checkpoint import read_checkpoint, write_checkpoint
 from dmcmc_cli.files.folder import EXACT_METHODS, FORMAT, Folder
 from dmcmc_cli.files.result import Deferred, Result
@@ -26,6 +26,7 @@ from dmcmc_cli.inference.model import Model
 from dmcmc_cli.inference.simulation import Executor, Simulation
 from dmcmc_cli.timing import Stopwatch
 
+ROUNDING = 1e-7  # of a checksum
 CHECKPOINT_SECONDS = 3.0
 CHECKPOINT_SHARE = 0.03  # of the time, at most
 
@@ -74,11 +75,7 @@ def _started(job: Job, ledger: Ledger) -> Simulation:
     saved = read_checkpoint(folder.checkpoint)
     try:
         if "format" in saved:
-            if not job.has_fingerprint(saved["fingerprint"]):
-                raise InputError(
-                    "target.file: it now gives another model than when the run began, as it would "
-                    "if it read a file that has changed. Restore that, or start a new run."
-                )
+            _require_same_model(job, saved)
             return Simulation.resumed(job, saved)
         like = job.first_start
         starts = [np.fromiter(x, like.dtype).reshape(like.shape) for x in states_in_format_1(saved)]
@@ -92,8 +89,20 @@ def _started(job: Job, ledger: Ledger) -> Simulation:
     return Simulation.begun(job, starts)
 
 
+def _require_same_model(job: Job, saved: dict[str, Any]) -> None:
+    now, before = job.checksums, saved["checksums"]
+    changed = [name for name in now if abs(now[name] - before.get(name, now[name])) > ROUNDING]
+    if changed or not job.has_fingerprint(saved["fingerprint"]):
+        which = f" It differs in {listing(changed, 4)}." * bool(changed)
+        raise InputError(
+            "target.file: it now gives another model than when the run began, as it would if it "
+            f"read a file that has changed.{which} Restore that, or start a new run."
+        )
+
+
 def _save(simulation: Simulation, folder: Folder) -> None:
-    header = {"format": FORMAT, "fingerprint": simulation.job.fingerprint}
+    job = simulation.job
+    header = {"format": FORMAT, "fingerprint": job.fingerprint, "checksums": job.checksums}
     write_checkpoint(folder.checkpoint, header | simulation.save())
 
 
@@ -150,11 +159,15 @@ def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     inference = progress.seconds + watch.working
     best = max(recorders, key=lambda recorder: recorder.marks.best_log_target)
     report = model.report(estimates)
+    draws = store.table([recorder.draws for recorder in recorders])
+    if model.readings.has_quantiles:
+        draws = draws() if callable(draws) else draws
+        summary = tables.with_quantiles(summary, draws)
     made: dict[str, Deferred] = {
         "summary": summary,
         **report.tables,
         "chains": tables.chains(ensemble, progress.sampling_seconds),
-        "draws": store.table([recorder.draws for recorder in recorders]),
+        "draws": draws,
         "best": partial(tables.best, model, best.best),
     }
     facts: dict[str, Any] = {

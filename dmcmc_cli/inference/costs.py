@@ -25,6 +25,7 @@ class Costs(NamedTuple):
     observe: float = 0.0
     visit: float | None = None  # one site of a scan, where that is cheaper than a ratio
     cluster: float = 0.0  # one site of a cluster, for a model that is `Pairwise`
+    multi_flip: float | None = None  # to make many moves at once, and guess every ratio there
     stretch: float = 0.0  # lost by interrupting the moves for a reading
     # A step of the kernels that run beside the sampler, and the moves' share for each of them:
     auxiliary: float = 0.0

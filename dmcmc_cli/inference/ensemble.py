@@ -158,7 +158,7 @@ class Ensemble:
             r_hat=np.nan_to_num(moments.r_hat[moments.varies], nan=np.inf).max(initial=1.0),
             ess=moments.least_ess,
             ess_within=lambda: moments.ess_within,
-            gap=self._judged(gaps, estimates)[1].max(initial=0.0),
+            gap=self._judged(gaps, estimates)[1].max(initial=0.0) * self.job.run.asks_probabilities,
             most_log_masses=lambda: (
                 moments.by_chain[:, 0]
                 + MOST_ERRORS * moments.sds_by_chain[:, 0]
@@ -206,6 +206,7 @@ class Ensemble:
         verdict.weigh_moments(moments, ["log_target", *readings.observables], run.ess)
         if estimates:
             verdict.shortfalls += self.moves.shortfalls(estimates)
+        if estimates and run.asks_probabilities:
             verdict.weigh_error(*self._judged(estimates.features.mcse, estimates), run.mcse)
         if evidence := self.log_evidence():
             most = verdicts.MOST_EVIDENCE_MCSE
@@ -218,7 +219,8 @@ class Ensemble:
         if self.plan.doubt:
             verdict.shortfalls.append(verdicts.walled_in(self.plan.doubt))
         all_steps = max(self.steps, 1) * len(self.chains)
-        verdict.weigh_time_apart(self.plan.steps_apart / all_steps, run.mcse)
+        most = run.mcse if run.asks_probabilities else 0.5 / math.sqrt(run.ess)
+        verdict.weigh_time_apart(self.plan.steps_apart / all_steps, most)
         return verdict
 
     def _judged(self, errors: Floats, estimates: Estimates) -> tuple[str, Floats]:

@@ -59,7 +59,8 @@ class Job:
     def _unmet_need(self, method: str) -> Unsuited | None:
         moves = self.moves(self.first_tuning)
         try:
-            self._kernel(method, moves, moves.new_state(self.first_start.copy()), is_new=True)
+            state = moves.new_state(self.first_start.copy())
+            self._kernel(Plan(method, 1), moves, state, is_new=True)
         except Unsuited as need:
             return need
         return None
@@ -115,6 +116,10 @@ class Job:
         starts = self.dispersed_starts(COMPARED_STARTS)
         return [float(value) for x in starts for value in model.fingerprint(x)]
 
+    @property
+    def checksums(self) -> dict[str, float]:
+        return self.model.checksums if isinstance(self.model, RunsUserCode) else {}
+
     def has_fingerprint(self, other: list[float]) -> bool:
         """Another machine may round differently."""
         ours = self.fingerprint
@@ -150,7 +155,7 @@ class Job:
         observer = self.model.observer(state)
         chain = Chain(
             state=state,
-            kernel=self._kernel(plan.method, moves, state, is_new=continuous is None),
+            kernel=self._kernel(plan, moves, state, is_new=continuous is None),
             ladders=ladders,
             rng=self.stream(moves, index, "walk", epoch),
             clock=Clock(length=pace.reading / plan.rates[0]),
@@ -173,10 +178,11 @@ class Job:
         chain = self.chain(plan, [(self.first_start, None)] * plan.n_rungs, 0, 0)
         return self.for_sampling(plan, chain, 0, 0) if sampling else chain
 
-    def _kernel(self, method: str, moves: Moves, state: State, *, is_new: bool) -> Kernel:
-        sampler = sampler_class(method)
+    def _kernel(self, plan: Plan, moves: Moves, state: State, *, is_new: bool) -> Kernel:
+        sampler = sampler_class(plan.method)
         pace = sampler.pace(moves, self.run.thin)
-        stretch = sampler.stretch(method, Setting(self.model, moves, self.balancing), pace)
+        setting = Setting(self.model, moves, self.balancing, plan.size)
+        stretch = sampler.stretch(plan.method, setting, pace)
         return moves.compose(Assembly(state, stretch, pace.auxiliary / pace.reading, is_new))
 
     def recorder(

@@ -160,6 +160,8 @@ class Pairwise(Protocol):
 
 @runtime_checkable
 class RunsUserCode(Protocol):
+    checksums: dict[str, float]  # of the data that it uses, by name
+
     def raise_fault(self, state: State) -> None:
         """Raise any error that compiled code could only take note of."""
 

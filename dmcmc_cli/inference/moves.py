@@ -53,6 +53,7 @@ class Moves:
     # These two look for modes, and run only where something is left to `auto`.
     search: Search | None = None
     searching_stages: Sequence[Stage] = ()
+    searches_first: bool = True  # or only once chains have stayed apart
     sites: SiteSpace | None = None  # where a reference can be fitted to the modes
     shortfalls: Callable[[Estimates], list[Shortfall]] = lambda estimates: []
     # Whether it may have many modes. With no search, warm-up then sends out more chains.

@@ -14,9 +14,7 @@ from dmcmc_cli.compiled import Struct
 from dmcmc_cli.compiled.vector import signed, unsigned
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.observer import Observer
-from dmcmc_cli.inference.walk import BitWalk
-
-NO_MOVE = -1
+from dmcmc_cli.inference.walk import NO_MOVE, BitWalk
 
 
 class Box(Struct):
@@ -156,6 +154,17 @@ class DensityWalk(BoxWalk):
         reverse = self.moves.edit(self.x, move)
         self.restore()
         return reverse
+
+    def pass_by(self, move: int) -> tuple[int, float]:
+        return self.moves.edit(self.x, move), 0.0
+
+    def pass_back(self, move: int) -> None:
+        self.moves.edit(self.x, move)
+
+    def arrive(self) -> float:
+        before = self.now.log_target
+        self.restore()
+        return self.now.beta * (self.now.log_target - before)
 
     def gain_from(self, site: int, value: int) -> float:
         before, self.x[site] = self.x[site], value

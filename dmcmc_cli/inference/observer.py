@@ -52,6 +52,7 @@ class Readings(NamedTuple):
     observables: Sequence[str] = ()
     # Further rows of the summary, from the observables' means and variances by name.
     derived: Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]] = lambda mean, variance: {}
+    has_quantiles: bool = False  # in the summary
     n_probabilities: int | None = None  # by default, every feature is one
     features: Literal["indicators", "values", "conditional means"] = "indicators"
     # With more probabilities than this in doubt, a run is judged by their typical error.

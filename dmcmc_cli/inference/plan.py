@@ -41,6 +41,7 @@ class Plan:
     ladders: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     reference: dict[str, Array] | None = None  # of the fitted one
     rates: Sequence[float] = (1.0,)  # steps in a unit of the sampler's own time, at each flat rung
+    size: float = 0.0  # of most steps of `multi_flip`, once it is tuned
 
     search: int = Depth.NONE  # that is due before the next epoch
     searches: int = 0  # made so far

@@ -80,6 +80,11 @@ class RunSettings(Section):
         return self
 
     @property
+    def asks_probabilities(self) -> bool:
+        """Their standard error cannot be above a half, so a larger limit asks nothing of them."""
+        return self.mcse <= 0.5
+
+    @property
     def is_fixed(self) -> bool:
         return any(getattr(self, key) is not None for key in BUDGETS)
 

@@ -290,8 +290,9 @@ class Simulation:
     def _begin_sampling(self, plan: Plan) -> None:
         job, progress = self.job, self.progress
         plan = replace(plan, chains=job.run.chains)
-        visits = sampler_class(plan.method).visits_a_step * plan.chains * plan.n_rungs
-        least = math.ceil(self.ensemble.moves.least_visits / visits)
+        moves = self.ensemble.moves
+        visits = sampler_class(plan.method).visits_a_step(plan, moves)
+        least = math.ceil(moves.least_visits / (visits * plan.chains * plan.n_rungs))
         progress.goal = max(self.ensemble.steps, LEAST_READINGS * job.pace(plan).reading, least)
         progress.phase = "sampling"
         kept = enumerate(self.ensemble.chains[: plan.chains])

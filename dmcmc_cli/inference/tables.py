@@ -13,11 +13,22 @@ from dmcmc_cli.inference.job import Job
 from dmcmc_cli.inference.model import ExactAnswer, Model
 from dmcmc_cli.inference.recorder import Draws
 
+QUANTILES = {"low": 0.025, "median": 0.5, "high": 0.975}
+
 
 def summary(model: Model, moments: Moments) -> pd.DataFrame:
     columns = moments.mean, np.sqrt(moments.variance), moments.mcse, moments.ess, moments.r_hat
     derived = moments.derive(lambda mean, variance: _derived(model, mean, variance))
     return _summary(model, np.column_stack(columns), derived)
+
+
+def with_quantiles(summary: pd.DataFrame, draws: pd.DataFrame) -> pd.DataFrame:
+    """For the rows that the draws hold."""
+    draws = draws[draws.columns.intersection(list(summary["variable"]))]
+    quantiles = draws.quantile(list(QUANTILES.values())).set_axis(list(QUANTILES)).T
+    return summary.join(quantiles, on="variable")[
+        [*summary.columns[:3], *QUANTILES, *summary.columns[3:]]
+    ]
 
 
 def exact_summary(model: Model, found: ExactAnswer) -> pd.DataFrame:

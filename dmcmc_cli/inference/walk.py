@@ -12,7 +12,7 @@ from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.inference.state import State
 
-EVERY_MOVE = -1
+EVERY_MOVE = NO_MOVE = -1
 
 
 class Ability(Enum):
@@ -20,6 +20,7 @@ class Ability(Enum):
 
     SITES = "moves that belong to fixed sites, as those of step, flip, category, swap and link do"
     SELF_INVERSE = "moves that undo themselves, as those of flip and swap do"
+    COORDINATES = "moves that each change one variable, as those of step, flip and category do"
     BITS = "a vector of bits with the flip neighborhood"
 
 
@@ -71,6 +72,24 @@ class ValueWalk(Walk):
 
     def set_value(self, site: int, value: int) -> None:
         raise NotImplementedError
+
+    def guess_log_ratios(self, out: Floats) -> None:
+        """Any function of the state will do, so long as it bars only impossible moves."""
+        self.log_ratios(out)
+
+    # A walk may leave the states along a path of moves unscored, until it arrives.
+
+    def pass_by(self, move: int) -> tuple[int, float]:
+        """The reverse, or NO_MOVE if it was not made; and what is known of its log ratio."""
+        log_ratio = self.log_ratio(move)
+        return self.apply(move) if log_ratio > -math.inf else NO_MOVE, log_ratio
+
+    def pass_back(self, move: int) -> None:
+        self.apply(move)
+
+    def arrive(self) -> float:
+        """The rest of the path's log ratio."""
+        return 0.0
 
 
 class BitWalk(ValueWalk):

@@ -14,7 +14,7 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.flip_swap import WithSwaps
 from dmcmc_cli.inference.graph import Graph
-from dmcmc_cli.inference.kernels.bursts import BlindBursts, Bursts
+from dmcmc_cli.inference.kernels.bursts import Bursts
 from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.kernels.lines import MOST_VALUES, Lines
 from dmcmc_cli.inference.model import Model, Report, Rows
@@ -39,6 +39,7 @@ from dmcmc_cli.limits import require_memory
 
 MOST_OBSERVED = 100  # coordinates that get a row of the summary, where nothing else is observed
 PLAIN_CALL_COST = 3e4  # of a density that runs as plain Python
+COORDINATE_MOVES = ("flip", "step", "category")
 BURSTS = 32  # at a time
 NEEDED_SHARE, SPARE_SHARE = 0.25, 4.0  # the sampler's time, over that of the long moves
 _BLOCK_STATES = 2**16
@@ -110,6 +111,10 @@ class BoxModel(Model):
             usual["abilities"] |= {Ability.SELF_INVERSE} | (
                 {Ability.BITS} if kind != "swap" else set()
             )
+        if kind in COORDINATE_MOVES:
+            usual["abilities"] |= {Ability.COORDINATES}
+            if costs.multi_flip is None:
+                costs = costs._replace(multi_flip=count * (10 + costs.ratio) + n * costs.apply / 4)
         usual["log_reference_mass"] = self.log_n_states(math.inf)
         if fields.get("rugged") and kind != "swap":
             usual["sites"] = space = self.site_space()
@@ -132,13 +137,18 @@ class BoxModel(Model):
             kernels.append(partial(Lines, self.box))
             cost += self.sizes.clip(max=MOST_VALUES).mean() * moves.costs.ratio
 
+        share = NEEDED_SHARE if leads or "lines" in tuning else SPARE_SHARE
+        costs, seldom = moves.costs, 1.0
+        if costs.auxiliary:  # The model's own kernels set the pace.
+            seldom = max(1.0, cost * share / (costs.auxiliary * costs.auxiliary_share))
+        else:
+            costs = costs._replace(auxiliary=cost, auxiliary_share=share, is_spare=True)
+
         def compose(chain: Assembly) -> Kernel:
-            beside = Every.of(chain.stride, *(make() for make in kernels))
+            beside = Every.of(chain.stride * seldom, *(make() for make in kernels))
             return InTurn(moves.compose(chain), beside)
 
-        share = NEEDED_SHARE if leads or "lines" in tuning else SPARE_SHARE
-        costs = moves.costs._replace(auxiliary=cost, auxiliary_share=share, is_spare=True)
-        methods = moves.methods[:1] if leads else moves.methods
+        methods = moves.methods[: 1 + ("multi_flip" in moves.methods)] if leads else moves.methods
         return replace(moves, compose=compose, costs=costs, methods=methods) if kernels else moves
 
     def bursts(self, tries: int) -> Bursts:
@@ -233,9 +243,6 @@ class DensityModel(BoxModel):
 
     def walk(self, x: Array) -> Walk:
         return DensityWalk(*discrete_only(x), self.edits, self.density)
-
-    def bursts(self, tries: int) -> Bursts:
-        return BlindBursts.of(tries, self.edits.fan, Graph.none())
 
     def moves(self, tuning: Tuning) -> Moves:
         return self.box_moves(tuning, density_costs(self), rugged=True)

@@ -64,6 +64,8 @@ def require_route(model: Model) -> Route:
         return route
     if not isinstance(model, Enumerable):
         raise InputError("target: the states of this kind cannot be listed. Use `dmcmc sample`.")
+    if model.most_enumerable == 0:
+        raise InputError("target: it has continuous unknowns, so use `dmcmc sample`.")
     most, tangled = model.most_enumerable, isinstance(model, Factorised)
     raise InputError(
         f"target: it has at least 2^{model.log_n_states(most) / math.log(2):.4g} states, and exact "

@@ -11,6 +11,7 @@ SAMPLERS = {
     "tabu": "Tabu",
     "scan": "Scan",
     "hamming_ball": "HammingBall",
+    "multi_flip": "MultiFlip",
     "cluster": "Wolff",
 }
 

@@ -15,6 +15,7 @@ from dmcmc_cli.inference.costs import Costs, Pace
 from dmcmc_cli.inference.kernels.kernel import Clock, Kernel, Unsuited
 from dmcmc_cli.inference.model import Model
 from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.plan import Plan
 from dmcmc_cli.inference.walk import Ability, Walk
 
 # A jump process that cannot move would never spend its budget, so this many idle stretches count
@@ -28,6 +29,7 @@ class Setting(NamedTuple):
     model: Model
     moves: Moves
     balancing: Balancing
+    size: float = 0.0  # as in a `Plan`
 
 
 class Sampler(Kernel):
@@ -35,8 +37,6 @@ class Sampler(Kernel):
     # Whether a stretch is a span of its own time, whose steps a unit warm-up must measure.
     has_own_clock: ClassVar[bool] = False
     needs_balance: ClassVar[bool] = False  # of the balancing function
-    # Roughly how many visits to single sites one of its steps is worth.
-    visits_a_step: ClassVar[int] = 1
 
     @classmethod
     def build(cls, setting: Setting) -> Self:
@@ -58,6 +58,16 @@ class Sampler(Kernel):
     def step_cost(costs: Costs) -> float:
         """Rough nanoseconds a step."""
         return 5.0 + costs.ratio + 0.1 * costs.apply
+
+    @staticmethod
+    def sweeps_a_step(plan: Plan, moves: Moves) -> float:
+        """For warm-up, whose patience is in sweeps."""
+        return 1 / moves.n_sites
+
+    @classmethod
+    def visits_a_step(cls, plan: Plan, moves: Moves) -> int:
+        """Roughly how many visits to single sites one of its steps is worth."""
+        return round(moves.n_sites * cls.sweeps_a_step(plan, moves))
 
     @classmethod
     def pace(cls, moves: Moves, thin: int | None) -> Pace:

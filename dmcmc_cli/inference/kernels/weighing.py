@@ -1,6 +1,6 @@
 """What informed samplers share: a weight for every move, kept up to date."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from dmcmc_cli.inference.balancing import Balancing
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.kernels.sampler import Sampler, Setting
 from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.plan import Plan
 from dmcmc_cli.inference.walk import EVERY_MOVE, Walk
+
+VISITS = 32
 
 
 class Weighing(Sampler):
-    visits_a_step: ClassVar[int] = 32
-
     weights: Any
     stale: Ints
     balancing: Balancing
@@ -34,6 +35,11 @@ class Weighing(Sampler):
     @staticmethod
     def chore_costs(moves: Moves) -> Costs:
         return moves.costs
+
+    @classmethod
+    def visits_a_step(cls, plan: Plan, moves: Moves) -> int:
+        """More, where each step weighs every move anew."""
+        return VISITS if moves.most_changed else max(VISITS, moves.most_moves)
 
     def is_reversible(self) -> bool:
         return True

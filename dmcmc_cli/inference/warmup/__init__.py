@@ -13,6 +13,7 @@ from dmcmc_cli.inference.plan import Depth, Epoch, Outlook, Plan, Stage, Tuning
 from dmcmc_cli.inference.warmup.agreement import AwaitAgreement, free_the_trapped
 from dmcmc_cli.inference.warmup.ladder import StartTempering, TuneLadder, with_ladder
 from dmcmc_cli.inference.warmup.methods import TryClusters, TurnToJumps, tune_clock, with_method
+from dmcmc_cli.inference.warmup.multi_flip import GiveUpMultiFlip, tune_size
 
 SCOUTS = 16  # chains. Four all land in one of two equal modes too often: one run in eight.
 MOST_SCOUTED_SITES = 4096
@@ -21,11 +22,12 @@ FIRST_STEPS, FIRST_SWEEPS, FIRST_READINGS, FIRST_EXCHANGES = 256, 4, 64, 32
 # After this many, epochs double even to try a tuning, so that noise cannot keep warm-up going.
 MOST_SHORT_EPOCHS = 8
 MOST_SEARCHES = 3
+SIZING_STEPS = 24  # of `multi_flip`, each of which may cost as much as a sweep
 
 
 def first_plan(job: Job, tuning: Tuning) -> Plan:
     moves, asked = job.moves(tuning), job.sampler
-    is_searched = _may_search(job) and moves.search is not None
+    is_searched = _may_search(job) and moves.search is not None and moves.searches_first
     scouting = asked.tempering == "auto" and moves.rugged and moves.n_sites <= MOST_SCOUTED_SITES
     chains = max(job.run.chains, SCOUTS) if scouting and not is_searched else job.run.chains
     method = moves.methods[0] if asked.method == "auto" else asked.method
@@ -41,27 +43,39 @@ def _may_search(job: Job) -> bool:
     return "auto" in (job.sampler.method, job.sampler.tempering)
 
 
+def _is_unsized(plan: Plan) -> bool:
+    return plan.method == "multi_flip" and not plan.size
+
+
 def first_steps(job: Job, plan: Plan) -> int:
-    pace, n_sites = job.pace(plan), job.moves(plan.tuning).n_sites
-    sweeps = 0 if sampler_class(plan.method).has_own_clock else FIRST_SWEEPS * n_sites
+    pace, sampler = job.pace(plan), sampler_class(plan.method)
+    if _is_unsized(plan):
+        return SIZING_STEPS
+    sweep = round(1 / sampler.sweeps_a_step(plan, job.moves(plan.tuning)))
+    sweeps = 0 if sampler.has_own_clock else FIRST_SWEEPS * sweep
     exchanges = FIRST_EXCHANGES * pace.exchange * plan.tempered
     return max(FIRST_STEPS, sweeps, FIRST_READINGS * pace.reading, exchanges)
 
 
 def has_something_to_tune(job: Job, plan: Plan) -> bool:
     chosen = job.sampler.method != "auto" and job.sampler.tempering == "off"
-    return not chosen or sampler_class(plan.method).has_own_clock or bool(plan.tuning)
+    has_own_clock = sampler_class(plan.method).has_own_clock
+    return not chosen or has_own_clock or _is_unsized(plan) or bool(plan.tuning)
 
 
 def stages(job: Job, plan: Plan) -> list[Stage]:
     moves, asked = job.moves(plan.tuning), job.sampler
     methods = moves.methods if asked.method == "auto" else (asked.method,)
+    methods = tuple(m for m in methods if m != "multi_flip" or m == plan.method)
     listed: list[Stage] = [free_the_trapped, AwaitAgreement(job.run.chains)]
     if asked.tempering == "auto":
         listed.append(StartTempering(moves, methods[0], job.run.chains, methods[1:]))
     if "cluster" in methods[1:]:
         listed.append(TryClusters(moves))
-    listed += [TurnToJumps(moves, methods[0], m) for m in methods[1:] if m != "cluster"]
+    if plan.method == "multi_flip":
+        listed += [*(GiveUpMultiFlip(moves, m) for m in methods[1:2]), tune_size]
+    else:
+        listed += [TurnToJumps(moves, methods[0], m) for m in methods[1:] if m != "cluster"]
     count = None if asked.tempering == "auto" else asked.tempering
     listed += [tune_clock, *(TuneLadder(name, count) for name in plan.ladders), *moves.stages]
     return [*listed, *(moves.searching_stages if _may_search(job) else ())]

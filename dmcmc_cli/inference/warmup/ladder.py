@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dmcmc_cli.arrays import Floats
+from dmcmc_cli.inference.kernels import sampler_class
 from dmcmc_cli.inference.modes.annealing import schedule
 from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.plan import FITTED, FLAT, Depth, Epoch, Outlook, Plan
@@ -52,7 +53,7 @@ class StartTempering:
     others: Sequence[str] = ()  # methods that warm-up may try first
 
     def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
-        sweeps = epoch.steps / self.moves.n_sites
+        sweeps = self._sweeps(plan, epoch.steps)
         if plan.tempered or not epoch.apart or sweeps < self._patience(plan) or plan.is_on_trial:
             return plan
         is_untried = "cluster" in self.others and plan.method != "cluster" and not plan.cluster_size
@@ -63,6 +64,9 @@ class StartTempering:
             return plan
         return self.begin(plan, f"the chains stayed apart for {sweeps:,.0f} sweeps")
 
+    def _sweeps(self, plan: Plan, steps: float) -> float:
+        return steps * sampler_class(plan.method).sweeps_a_step(plan, self.moves)
+
     def _patience(self, plan: Plan) -> float:
         if self.moves.sites and plan.n_modes <= FEW_MODES:
             return min(max(LEAST_PATIENCE, self.moves.n_sites), PATIENCE)
@@ -70,7 +74,7 @@ class StartTempering:
 
     def if_slow(self, plan: Plan, steps: float) -> Plan | None:
         """For chains that are sampling, and take so many steps for an effective sample."""
-        sweeps = steps / self.moves.n_sites
+        sweeps = self._sweeps(plan, steps)
         if (
             plan.tempered
             or not self.moves.sites

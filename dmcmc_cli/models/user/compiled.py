@@ -1,7 +1,7 @@
 """A model that gives only `log_target` of an integer array. It is compiled, and moves in a box."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.errors import InputError, ModelError
+from dmcmc_cli.errors import InputError, ModelError, listing
 from dmcmc_cli.inference.backend import COMPILED
-from dmcmc_cli.inference.graph import Graph
-from dmcmc_cli.inference.kernels.bursts import BlindBursts, Bursts
+from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.modes.space import SiteSpace
 from dmcmc_cli.inference.moves import Moves
-from dmcmc_cli.inference.neighborhoods import NO_MOVE, DensityWalk
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
-from dmcmc_cli.inference.state import discrete_only
+from dmcmc_cli.inference.state import Continuous, Position
+from dmcmc_cli.inference.walk import NO_MOVE
 from dmcmc_cli.models.box import (
+    COORDINATE_MOVES,
     MOST_OBSERVED,
     PLAIN_CALL_COST,
     BoxModel,
@@ -29,85 +29,170 @@ from dmcmc_cli.models.box import (
     density_costs,
     whole_numbers,
 )
+from dmcmc_cli.models.user.captured import checksums
+from dmcmc_cli.models.user.code import UserCode
 from dmcmc_cli.models.user.compiling import agree
-from dmcmc_cli.models.user.density import UserCode, UserDensity, read_all
-from dmcmc_cli.models.user.plain import observable_names
-from dmcmc_cli.models.user.state_graph import observed
+from dmcmc_cli.models.user.density import UserDensity, UserWalk, read_all
+from dmcmc_cli.models.user.functions import Functions
+from dmcmc_cli.models.user.gradient_check import gradient_fault
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
 MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compiling would take.
 MOST_SPARE_CALLS = 10**6  # in wait for a rare mode, since the user's code may be slow
 FIRST_STRIDES, LEAST_STRIDE = 16, 8  # across the box; and in values
+LEAST_GUIDED_SITES, MOST_SEARCHED_SITES = 8, 64
+CORNER_SHARE = 0.5  # of the starts, where no search has looked at the lowest and highest states
+VECTORIZED_CALL = 1e4  # its cost, whatever the rows
 TRIALS = 64  # states of each of two kinds, at which compiled code must agree with Python
 
 
 class CompiledPython(BoxModel):
     def __init__(
-        self, file: UserFile, low: Any, high: Any, neighborhood: NeighborhoodSettings
+        self, functions: Functions, low: Any, high: Any, neighborhood: NeighborhoodSettings
     ) -> None:
-        file.function("log_target")
-        self.file = file
-        initial = vars(file.module).get("initial")
+        self.functions, self.file = functions, (file := functions.file)
+        self.checksums, initial = checksums(file), vars(file.module).get("initial")
         super().__init__(
             *_bounds(low, high, initial, neighborhood.kind, file), neighborhood, wide=True
         )
+        self.variables = file.names(self.variables, functions.theta_names)
         self.initial = self._checked_start(self.low if initial is None else np.ravel(initial))
-        self.observables = self.variables[:MOST_OBSERVED]
-        if file.has("observables"):
-            self.observables = observable_names(file, self.initial.copy())
         if self.log_target(self.initial) != self.log_target(self.initial):
             raise file.broken(
                 "log_target", "it gives different values for one state. It must be repeatable"
             )
-        self.readings = self.readings._replace(observables=self.observables)
-        self.description = [
-            f"{len(self.low):,} integer variables; the start is possible, and its value repeats"
-        ]
+        self.readings = self.readings._replace(
+            observables=[*functions.theta_names, *self._observables()],
+            has_quantiles=bool(functions.theta_names),
+        )
+        counted = f"{len(self.low):,} integer variable{'s' * (len(self.low) > 1)}"
+        counted += f", and {listing(functions.theta_names)}" * bool(functions.theta_names)
+        self.description = [f"{counted}; the start is possible, and its value repeats"]
         self.cost_of_a_state = PLAIN_CALL_COST
+        if file.is_vectorized:
+            theta = [functions.theta.copy()] * functions.takes_theta("log_target")
+            file.require_separate_rows("log_target", np.array(self._near[::8]), *theta)
+            self.description.append("vectorized: a row's value does not depend on the other rows")
+        if functions.has_gradient and self._has_coordinates:
+            with np.errstate(all="ignore"):
+                fault = gradient_fault(functions, self.edits, self._near[::21], self.variables)
+            self.notes = [fault] * bool(fault)
+            self.description += ["gradient: it agrees with log_target"] * (not fault)
+
+    def _observables(self) -> Sequence[str]:
+        functions = self.functions
+        if self.file.has("observables"):
+            functions.name_observables(self.initial.copy())
+        names = functions.observable_names
+        for name in set(functions.theta_names).intersection([*names, *self.variables]):
+            raise ModelError(
+                f"{self.file.name}: {name!r} in `continuous` is taken. Choose another."
+            )
+        return names if self.file.has("observables") else self.variables[:MOST_OBSERVED]
+
+    @property
+    def _has_coordinates(self) -> bool:
+        return self.neighborhood.kind in COORDINATE_MOVES
+
+    @cached_property
+    def _near(self) -> list[Array]:
+        """Possible states, from the start on."""
+        walk = self._wander(np.random.default_rng(0), self._is_possible_in_python)
+        return list(islice(walk, 0, 4 * TRIALS, 4))
+
+    @cached_property
+    def _far(self) -> list[Array]:
+        rng = np.random.default_rng(1)
+        if self.neighborhood.kind == "swap":
+            return [rng.permutation(self.initial) for _ in range(TRIALS)]
+        return [self.low, self.box.high, *map(super().dispersed_start, [rng] * TRIALS)]
+
+    @cached_property
+    def has_walls(self) -> bool:
+        return not all(map(self._is_possible_in_python, self._far))
 
     @cached_property
     def code(self) -> UserCode:
         """Compiled only when it is first needed, which for a small space is never."""
-        rng = np.random.default_rng(0)
-        near = list(islice(self._wander(rng, self._is_possible_in_python), 0, 4 * TRIALS, 4))
-        if self.neighborhood.kind == "swap":
-            far = [rng.permutation(self.initial) for _ in range(TRIALS)]
-        else:
-            far = [self.low, self.box.high, *map(super().dispersed_start, [rng] * TRIALS)]
         with np.errstate(all="ignore"):
-            return UserCode(self.file, self.observables, np.array([*near, *far]))
+            return UserCode(self.functions, self.edits, np.array([*self._near, *self._far]))
 
     def moves(self, tuning: Tuning) -> Moves:
         """The same whether or not the user's code compiled, so that the draws are too."""
-        costs = density_costs(self)
+        return self.with_long_moves(self.short_moves(tuning), {"bursts": np.array(False)} | tuning)
+
+    def short_moves(self, tuning: Tuning) -> Moves:
         moves = self.box_moves(
-            {"bursts": np.array(False)} | tuning,
-            costs._replace(observe=300.0 + costs.ratio) if self.code.observer_address else costs,
+            {},
+            self._costs(),
             backend=COMPILED._replace(holds_gil=self.code.calls_python),
             rugged=True,
             log_reference_mass=None,  # Some states may be impossible.
+            searches_first=not self._scouts_first,
         )
-        return replace(moves, least_visits=min(moves.least_visits, MOST_SPARE_CALLS))
+        return replace(
+            moves,
+            methods=("multi_flip",) * self._is_guided + moves.methods,
+            least_visits=min(moves.least_visits, MOST_SPARE_CALLS),
+        )
 
-    def bursts(self, tries: int) -> Bursts:
-        return BlindBursts.of(tries, self.edits.fan, Graph.none())
+    @property
+    def _is_guided(self) -> bool:
+        """Whether every move can be weighed for less than a call each."""
+        is_offered = self.functions.has_gradient or self.file.is_vectorized
+        return is_offered and self._has_coordinates and len(self.low) >= LEAST_GUIDED_SITES
+
+    @property
+    def _scouts_first(self) -> bool:
+        """A search moves a site at a time, so it would take far longer than such a run does."""
+        return self._is_guided and len(self.low) > MOST_SEARCHED_SITES and not self.has_walls
+
+    @property
+    def _has_no_search(self) -> bool:
+        return self._scouts_first or bool(self.functions.theta_names)
+
+    def _costs(self) -> Costs:
+        costs, n, count = density_costs(self), len(self.low), self.edits.count_moves()
+        call, guess = costs.ratio, costs.changed
+        if self.file.is_vectorized:
+            call, guess = VECTORIZED_CALL + call, VECTORIZED_CALL + count * (20.0 + 3 * n)
+        return costs._replace(
+            ratio=call,
+            apply=float(n),
+            changed=max(guess, costs.changed * (not self._has_coordinates)),
+            restore=call,
+            multi_flip=call + 10.0 * count + (2 * call if self.functions.has_gradient else guess),
+            observe=300.0 + costs.ratio if self.file.has("observables") else costs.observe,
+        )
 
     def site_space(self) -> SiteSpace:
         return super().site_space()._replace(has_walls=True)
 
-    def walk(self, x: Array) -> DensityWalk:
-        return DensityWalk(*discrete_only(x), self.edits, self.code.density())
+    def walk(self, x: Array) -> UserWalk:
+        theta = self.functions.theta.copy()
+        return UserWalk(x, Continuous(theta), Position(), self.edits, self.code.density(theta))
 
     def raise_fault(self, state: Any) -> None:
         self._raise_fault_of(state.density)
-        x, code = state.x, self.code
-        if not code.calls_python and not agree(code.log_target(x), self.log_target(x)):
-            raise self._differs_at(x)
+        x, theta, code = state.x, state.continuous.values, self.code
+        if code.calls_python:
+            return
+        with np.errstate(all="ignore"):
+            if not agree(code.log_target(x, theta), self.functions.log_target(x.copy(), theta)):
+                raise self._differs_at(x)
 
     def _raise_fault_of(self, density: UserDensity) -> None:
-        if density.fault.found:
-            self.fingerprint(density.faulty_state)  # Python fails again, with a line to name.
-            raise self._differs_at(density.faulty_state)
+        """Python fails again, with a line to name."""
+        if not density.memory.has_fault:
+            return
+        x, bits = np.split(density.faulty_state, [len(self.low)])
+        with np.errstate(all="ignore"):
+            if self._read(x, theta := bits.view(float))[0] > -math.inf:
+                if self.functions.has_gradient:
+                    self.functions.gradient(x.copy(), theta)
+                if self.file.is_vectorized:
+                    self.code.weigh_neighbours(x, theta, density.returned)
+        raise self._differs_at(x)
 
     def _differs_at(self, x: Array) -> ModelError:
         return self.file.broken(
@@ -117,20 +202,36 @@ class CompiledPython(BoxModel):
         )
 
     def fingerprint(self, x: Array) -> list[float]:
+        return self._read(x, self.functions.theta)
+
+    def _read(self, x: Array, theta: Floats, log_target: float | None = None) -> list[float]:
         """Its readings, by plain Python."""
-        if (log_target := self.log_target(x)) == -math.inf or not self.file.has("observables"):
-            return [log_target, *np.resize(x, len(self.observables)).tolist()]
-        return [log_target, *observed(self.file, x.copy(), self.observables)]
+        if log_target is None:
+            log_target = self.functions.log_target(x.astype(np.int64), theta)
+        if log_target == -math.inf or not self.file.has("observables"):
+            return [
+                log_target,
+                *theta,
+                *np.resize(x, len(self.readings.observables) - len(theta)).tolist(),
+            ]
+        return [log_target, *theta, *self.functions.observables(x.copy(), theta)]
 
     def log_target(self, x: Array) -> float:
-        return self.file.log_density("log_target", x.astype(np.int64))
+        return self.functions.log_target(x.astype(np.int64), self.functions.theta)
 
     def readings_of(self, xs: Array) -> Floats:
         """Compiled code can go where Python cannot: to it, math.log(0) is -inf."""
+        theta, width = self.functions.theta, len(self.readings.observables)
+        if self.file.is_vectorized:
+            with np.errstate(all="ignore"):
+                values = self.functions.log_targets(np.array(xs, np.int64, order="C"), theta)
+                if self.file.has("observables"):
+                    return np.array([self._read(x, theta, value) for x, value in zip(xs, values)])
+            return np.column_stack([values, xs[:, :width]])
         if self.log_n_states(math.inf) <= math.log(MOST_PLAIN_STATES + 0.5):
             with suppress(ModelError), np.errstate(all="ignore"):
                 return np.array([self.fingerprint(x) for x in xs])
-        density, out = self.code.density(), np.zeros((len(xs), 1 + len(self.observables)))
+        density, out = self.code.density(theta), np.zeros((len(xs), 1 + width))
         read_all(density, np.ascontiguousarray(xs), out)
         self._raise_fault_of(density)
         return out
@@ -149,6 +250,8 @@ class CompiledPython(BoxModel):
         """Anywhere in the box; or if that is impossible, as far as a random walk gets."""
         if self.neighborhood.kind != "swap":
             x = super().dispersed_start(rng)
+            if self._has_no_search and (u := rng.random()) < CORNER_SHARE:
+                x = np.array(self.low if u < CORNER_SHARE / 2 else self.box.high)
             if self.code.log_target(x) > -math.inf:
                 return self._uphill(x) if self.neighborhood.kind == "step" else x
         steps = min(100 + 4 * len(self.low), 2000) + int(rng.integers(2))

@@ -1,14 +1,18 @@
-"""Compile a user's functions, and hand compiled code their addresses.
+"""Compile a user's functions, keep the code on disk, and hand out its address.
 
 What numba cannot compile is called back in plain Python instead, which is slow but right.
 """
 
 import ctypes
+import hashlib
 import logging
 import math
+import pickle
 import warnings
 from collections import namedtuple
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from inspect import isfunction
 from operator import getitem
 from types import FunctionType
@@ -16,31 +20,90 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import overload
 
+from dmcmc_cli.compiled import cache
 from dmcmc_cli.compiled.callbacks import OfNumber, call_on_number
+from dmcmc_cli.compiled.linking import by_name, linked
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.balancing import LIMIT, OwnBalancing
 from dmcmc_cli.inference.settings import OwnFunction
+from dmcmc_cli.models.user.captured import captured, identity
 from dmcmc_cli.models.user.user_file import UserFile, as_number
 from dmcmc_cli.timing import compiling
 
 log = logging.getLogger(__name__)
 _in_use: list[Any] = []  # Compiled code holds only an address, which keeps nothing alive.
+_loaded: dict[str, CompileResult] = {}
 
 
-def jitted(file: UserFile, name: str) -> Any:
-    """A copy of a function, in a copy of its module where every function is compiled on call."""
+def compiled_address(
+    file: UserFile, name: str, wrap: partial[Any], difference: Callable[[int], str | None]
+) -> int | None:
+    """Of the `numba.cfunc` that `wrap` puts around one of the file's functions.
+
+    numba is not quite Python: to it 2 ** -1 is 0. So `difference` is given the address, and names
+    any argument at which the two disagree. There is then none, as when compiling fails.
+    """
+    try:
+        if numba.config.DISABLE_JIT:
+            raise NotImplementedError("NUMBA_DISABLE_JIT is set")
+        with compiling(), by_name(), warnings.catch_warnings(action="ignore"):
+            _in_use.append(result := _loaded_or_compiled(file, name, wrap))
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+    except Exception as error:  # On code that it does not support, numba may raise anything.
+        lines = [line for line in str(error).splitlines() if line.strip()]
+        said = next((line for line in lines if "Failed in nopython" not in line), "")
+        reason = f"numba says: {said:.200}"
+    else:
+        if (where := difference(address)) is None:
+            return address
+        reason = f"Compiled, it gives another value at {where}."
+    log.warning(f"{file.name}: {name} runs as plain Python, which is slow. {reason}")
+    return None
+
+
+def python_address(callback: Any) -> int:
+    _in_use.append(callback)
+    return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+
+def _loaded_or_compiled(file: UserFile, name: str, wrap: partial[Any]) -> CompileResult:
+    context, known = cpu_target.target_context, identity(file, name)
+    key = f"{known}{name}{wrap.func.__name__}{wrap.args}{context.codegen().magic_tuple()}"
+    if known and key in _loaded:
+        return _loaded[key]
+    constants = {used: _constant(value) for used, value in captured(file, name).items()}
+    if stored := known and cache.read(key):
+        rtsys.initialize(context)
+        return _loaded.setdefault(key, CompileResult._rebuild(context, *pickle.loads(stored)))
+    log.info(f"Compiling {name} of {file.name}.")
+    import_module("dmcmc_cli.models.user.numpy_extras")
+    # Code from two processes may meet in a third, where only this tells their symbols apart.
+    suffix = hashlib.sha256(key.encode()).hexdigest()[:16]
+    signature, function = wrap(_jitted(file, constants, suffix)[name])
+    function.__qualname__ += suffix
+    result = numba.njit(signature, no_cfunc_wrapper=False)(function).overloads.popitem()[1]
+    if known and not result.library.has_dynamic_globals:
+        cache.write(key, serialize.dumps(result._reduce()))
+        _loaded[key] = result
+    return result
+
+
+def _jitted(file: UserFile, constants: dict[str, Any], suffix: str) -> dict[str, Any]:
+    """A copy of the file's globals, in which every function is compiled when it is called."""
     own = vars(file.module)
-    space = dict(own)
-    for key, value in own.items():
+    space = own | constants
+    for key, value in constants.items():
         if isfunction(value) and value.__globals__ is own:
             copy = FunctionType(value.__code__, space, key, value.__defaults__, value.__closure__)
+            copy.__qualname__ = f"{key}_{suffix}"
             space[key] = numba.njit(copy, boundscheck=True, error_model="numpy")
-        elif not key.startswith("__"):
-            space[key] = _constant(value)
-    return space[name]
+    return space
 
 
 def _constant(value: Any) -> Any:
@@ -48,9 +111,11 @@ def _constant(value: Any) -> Any:
     if isinstance(value, dict) and value and all(str(key).isidentifier() for key in value):
         fields = namedtuple("Params", value, rename=True)  # type: ignore[misc]
         return fields(*map(_constant, value.values()))
-    if isinstance(value, list):
+    if type(value) is tuple:
+        return tuple(map(_constant, value))
+    if type(value) in (list, np.ndarray):
         try:
-            return array if (array := np.array(value)).dtype.kind in "fiub" else value
+            return linked(array) if (array := np.asarray(value)).dtype.kind in "fiub" else value
         except ValueError:
             return value
     return value
@@ -65,6 +130,17 @@ def _params_by_key(params: Any, key: Any) -> Any:
     return None
 
 
+def one_number(value: Any) -> float:
+    """With one variable, a formula gives an array of one element. For compiled code only."""
+    raise NotImplementedError
+
+
+@overload(one_number, strict=False)
+def _(value: Any) -> Any:
+    is_array = isinstance(value, numba.types.Array)
+    return (lambda value: value.item()) if is_array else (lambda value: value)
+
+
 def agree(compiled: Any, python: Any) -> bool:
     """Single precision may round differently, but never by enough to move a probability.
 
@@ -77,59 +153,29 @@ def agree(compiled: Any, python: Any) -> bool:
     return bool(np.isnan(python[0]) or is_near.all())
 
 
-def address_of(
-    compile_it: Callable[[], Any],
-    plain: Any,
-    difference: Callable[[int, int], str | None],
-    what: str,
-) -> tuple[int, bool]:
-    """The address of what `compile_it` gives, or else of `plain`; and whether it is compiled.
-
-    numba is not quite Python: to it 2 ** -1 is 0. So `difference` is given both addresses, and
-    names any argument at which they disagree.
-    """
-    python = _kept_address(plain)
-    try:
-        if numba.config.DISABLE_JIT:
-            raise NotImplementedError("NUMBA_DISABLE_JIT is set")
-        with compiling(), warnings.catch_warnings(action="ignore"):
-            _in_use.append(function := compile_it())
-    except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
-        lines = [line for line in str(error).splitlines() if line.strip()]
-        said = next((line for line in lines if "Failed in nopython" not in line), "")
-        reason = f"numba says: {said:.200}"
-    else:
-        compiled = _kept_address(function.ctypes)
-        if (where := difference(compiled, python)) is None:
-            return compiled, True
-        reason = f"Compiled, it gives another value at {where}."
-    log.warning(f"{what} runs as plain Python, which is slow. {reason}")
-    return python, False
-
-
-def _kept_address(function: Any) -> int:
-    _in_use.append(function)
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
-
-
 def own_balancing(setting: OwnFunction) -> OwnBalancing:
     file, name = UserFile(setting.file, {}), setting.function
     file.function(name)
     ratios = np.exp(np.sinh(np.linspace(-1, 1, 201) * math.asinh(LIMIT))).tolist()
+
+    def g(t: float) -> float:
+        return file.call(name, t, as_number)
+
     for t in ratios:
-        if not 0 <= (value := file.call(name, t, as_number)) < 1e300:
+        if not 0 <= (value := g(t)) < 1e300:
             raise InputError(
                 f"{file.name}: {name}({t:.6g}) is {value}. A balancing function must be finite "
                 f"and not negative, for t from e^-{LIMIT:.0f} to e^{LIMIT:.0f}."
             )
 
-    def compile_it() -> Any:
-        g = jitted(file, name)
-        return numba.cfunc("float64(float64)")(lambda t: g(t))
+    def difference(address: int) -> str | None:
+        return next(
+            (f"{t:.6g}" for t in ratios if not agree(call_on_number(address, t), g(t))), None
+        )
 
-    def difference(*addresses: int) -> str | None:
-        values = ([call_on_number(address, t) for address in addresses] for t in ratios)
-        return next((f"{t:.6g}" for t, pair in zip(ratios, values) if not agree(*pair)), None)
+    address = compiled_address(file, name, partial(_of_number), difference)
+    return OwnBalancing(address or python_address(OfNumber(g)))
 
-    plain = OfNumber(lambda t: file.call(name, t, as_number))
-    return OwnBalancing(address_of(compile_it, plain, difference, f"{file.name}: {name}")[0])
+
+def _of_number(g: Any) -> tuple[str, Any]:
+    return "float64(float64)", lambda t: g(t)

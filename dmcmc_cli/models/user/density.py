@@ -1,61 +1,112 @@
-"""A user's `log_target` and `observables` of an integer array, as compiled code calls them."""
+"""A user's model of an integer array, as compiled code calls it and walks on it."""
 
-import ctypes
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
-import numpy as np
-from numba.extending import overload
+from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.compiled import Record, Struct, entry_point, outline
+from dmcmc_cli.compiled.callbacks import call_on_state
+from dmcmc_cli.compiled.vector import clip, copy
+from dmcmc_cli.inference.neighborhoods import Density, DensityWalk
+from dmcmc_cli.inference.walk import NO_MOVE
 
-from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.compiled import Record, entry_point
-from dmcmc_cli.compiled.callbacks import OfState, call_on_state
-from dmcmc_cli.compiled.vector import copy
-from dmcmc_cli.errors import ModelError
-from dmcmc_cli.inference.neighborhoods import Density
-from dmcmc_cli.models.user.compiling import address_of, agree, jitted
-from dmcmc_cli.models.user.state_graph import observed
-from dmcmc_cli.models.user.user_file import UserFile, shown
+# What a function of the user's gives back when it has no number, and when it fails.
+UNDEFINED, FAILED = math.nan, math.inf
 
 
-class Fault(Record):
-    found: bool = False
+class Addresses(Struct):
+    """Each takes the address of an exchange. All but the first may be 0, for none."""
+
+    log_target: int
+    observables: int
+    gradient: int
+    neighbours: int  # gives `log_target` after each move
+
+
+class Memory(Record):
+    has_fault: bool = False
+    log_target: float = math.nan  # at the state that was last asked about
 
 
 class UserDensity(Density):
     """The user's code sees a copy of the state, so it cannot disturb the chain.
 
-    `exchange` holds that copy, followed by room for the observables that come back.
+    `exchange` holds that copy of x and of theta, followed by room for what comes back.
     """
 
-    density_address: int
-    observer_address: int  # 0 for the default observables
+    addresses: Addresses
+    theta: Ints  # the bits of the continuous values
     exchange: Ints
     returned: Floats
-    fault: Fault
+    memory: Memory
+    last_asked: Ints
     faulty_state: Ints
 
-    def ask(self, address: int, x: Ints) -> float:
-        copy(self.exchange[: len(x)], x)
+    def put(self, x: Ints, out: Ints) -> None:
+        copy(out[: len(x)], x)
+        copy(out[len(x) : len(x) + len(self.theta)], self.theta)
+
+    @outline
+    def ask(self, address: int, x: Ints, may_be_undefined: bool) -> float:
+        self.put(x, self.exchange)
         value = call_on_state(address, self.exchange)
         if value < math.inf:
             return value
-        if not self.fault.found:
-            self.fault.found = True
-            copy(self.faulty_state, x)
+        if not (self.memory.has_fault or (may_be_undefined and value != FAILED)):
+            self.memory.has_fault = True
+            self.put(x, self.faulty_state)
         return -math.inf
 
+    @outline
     def log_density(self, x: Ints) -> float:
-        return self.ask(self.density_address, x)
+        """A sampler asks about a state when it proposes it, and again when it moves there."""
+        last, differences = self.last_asked, 0
+        for i in range(len(x)):
+            differences |= x[i] ^ last[i]
+        for i in range(len(self.theta)):
+            differences |= self.theta[i] ^ last[len(x) + i]
+        if differences or math.isnan(self.memory.log_target):
+            self.put(x, last)
+            self.memory.log_target = self.ask(self.addresses.log_target, x, False)
+        return self.memory.log_target
 
     def measure(self, x: Ints, out: Floats) -> None:
-        if self.observer_address:
-            self.ask(self.observer_address, x)
-            copy(out, self.returned)
+        """The continuous values come first."""
+        d = len(self.theta)
+        copy(out[:d].view(self.theta.dtype), self.theta)
+        if self.addresses.observables:
+            self.ask(self.addresses.observables, x, False)
+            copy(out[d:], self.returned)
         else:
-            copy(out, x)
+            copy(out[d:], x)
+
+
+class UserWalk(DensityWalk):
+    def log_ratios(self, out: Floats) -> None:
+        density = self.density
+        if not density.addresses.neighbours:
+            for move in range(len(out)):
+                out[move] = self.log_ratio(move)
+            return
+        density.ask(density.addresses.neighbours, self.x, False)
+        for move in range(len(out)):
+            out[move] = self.now.beta * (density.returned[move] - self.now.log_target)
+
+    def guess_log_ratios(self, out: Floats) -> None:
+        """A gradient's are bounded. However wrong it is, every move is then tried now and again."""
+        density, bound = self.density, math.log(4.0 * len(out))
+        if not density.addresses.gradient:
+            self.log_ratios(out)
+            return
+        density.ask(density.addresses.gradient, self.x, False)
+        for move in range(len(out)):
+            site, value, reverse = self.moves.decode(self.x, move)
+            guess = clip(self.now.beta * density.returned[site] * (value - self.x[site]), bound)
+            out[move] = -math.inf if reverse == NO_MOVE else guess
+
+    def log_target_afresh(self) -> float:
+        """Far out, where a slice looks for its ends, sound code can overflow."""
+        return self.density.ask(self.density.addresses.log_target, self.x, True)
 
 
 @entry_point
@@ -66,100 +117,12 @@ def read_all(density: UserDensity, xs: Ints, out: Floats) -> None:
             density.measure(xs[row], out[row][1:])
 
 
-class UserCode:
-    """Compiled where that gives what Python gives at the `trials`, and else called back."""
-
-    def __init__(self, file: UserFile, names: Sequence[str], trials: Array) -> None:
-        self.file, self.names, self.n = file, tuple(names), trials.shape[1]
-        self.density_address, is_fast = self._address("log_target", trials)
-        self.observer_address, observes_fast = 0, True
-        if file.has("observables"):
-            possible = [x for x in trials if self.log_target(x) > -math.inf]
-            self.observer_address, observes_fast = self._address("observables", possible)
-        self.calls_python = not (is_fast and observes_fast)
-
-    def density(self) -> UserDensity:
-        exchange = np.zeros(self.n + len(self.names), np.int64)
-        addresses, returned = (self.density_address, self.observer_address), exchange[self.n :]
-        blank = np.zeros(self.n, np.int64)
-        return UserDensity(*addresses, exchange, returned.view(float), Fault(), blank)
-
-    def log_target(self, x: Array) -> float:
-        """NaN where the user's code fails."""
-        return float(self._reply(self.density_address, x)[0])
-
-    def _reply(self, address: int, x: Array) -> Floats:
-        exchange = np.append(x, np.zeros(len(self.names), np.int64))
-        return np.append(call_on_state(address, exchange), exchange[self.n :].view(float))
-
-    def _address(self, name: str, trials: Any) -> tuple[int, bool]:
-        is_density = name == "log_target"
-        plain = OfState(self._plain_density if is_density else self._plain_observer)
-
-        def difference(compiled: int, python: int) -> str | None:
-            for x in trials:
-                if not agree(self._reply(compiled, x), self._reply(python, x)):
-                    return shown(x)
-            return None
-
-        compile_it = self._compiled_density if is_density else self._compiled_observer
-        return address_of(compile_it, plain, difference, f"{self.file.name}: {name}")
-
-    def _view(self, address: int) -> Ints:
-        size = self.n + len(self.names)
-        return np.ctypeslib.as_array((ctypes.c_int64 * size).from_address(address))
-
-    def _plain_density(self, address: int) -> float:
-        try:
-            return self.file.log_density("log_target", self._view(address)[: self.n].copy())
-        except ModelError:
-            return math.nan
-
-    def _plain_observer(self, address: int) -> float:
-        x, out = np.split(self._view(address), [self.n])
-        try:
-            out.view(float)[:] = observed(self.file, x, self.names)
-        except ModelError:
-            return math.nan
-        return 0.0
-
-    def _compiled_density(self) -> Callable[..., float]:
-        log_target, n = jitted(self.file, "log_target"), self.n
-
-        @numba.cfunc("float64(CPointer(int64))")
-        def density(pointer: Any) -> float:
-            try:
-                return _one_number(log_target(numba.carray(pointer, n)))
-            except Exception:
-                return math.nan
-
-        return density
-
-    def _compiled_observer(self) -> Callable[..., float]:
-        observables, n, names = jitted(self.file, "observables"), self.n, self.names
-        count = len(names)
-
-        @numba.cfunc("float64(CPointer(int64))")
-        def observer(pointer: Any) -> float:
-            exchange = numba.carray(pointer, n + count)
-            out = exchange[n:].view(np.float64)
-            try:
-                values = observables(exchange[:n])
-                for i in range(count):
-                    out[i] = values[names[i]]
-            except Exception:
-                return math.nan
-            return 0.0 * out.sum()
-
-        return observer
-
-
-def _one_number(value: Any) -> float:
-    """With one variable, a formula in `x` gives an array of one element."""
-    raise NotImplementedError
-
-
-@overload(_one_number, strict=False)
-def _(value: Any) -> Any:
-    is_array = isinstance(value, numba.types.Array)
-    return (lambda value: value.item()) if is_array else (lambda value: value)
+@entry_point
+def lay_out(edits: Any, x: Ints, first: int, rows: Ints, moves: Ints) -> int:
+    """The neighbours that moves from `first` on lead to, and those moves. Return their number."""
+    count = 0
+    for move in range(first, min(first + len(rows), edits.count_moves())):
+        copy(rows[count], x)
+        moves[count] = move
+        count += edits.edit(rows[count], move) != NO_MOVE
+    return count

@@ -21,6 +21,7 @@ from dmcmc_cli.inference.observer import Estimates, Readings
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.state import discrete_only
 from dmcmc_cli.models.box import indexed_names
+from dmcmc_cli.models.user.captured import checksums
 from dmcmc_cli.models.user.plain_walk import MOST_VALUES, Cursor, Labels, PlainObserver, PlainWalk
 from dmcmc_cli.models.user.state_graph import Node, StateGraph, coordinates_of
 from dmcmc_cli.models.user.tunnels import TRIES, Tunnels, outwards
@@ -36,19 +37,22 @@ class PlainPython(Model):
 
     def __init__(self, file: UserFile) -> None:
         file.function("log_target")
-        self.file, self.graph = file, StateGraph(file)
+        self.file, self.graph, self.checksums = file, StateGraph(file), checksums(file)
         initial = file.get("initial", "`initial = …`, a possible state")
         self.initial = self._possible(initial, file.name)
         nodes = self._probe()
         lengths = {len(coordinates_of(node.state) or ()) for node in nodes}
         self.graph.dimension = dimension = lengths.pop() if len(lengths) == 1 else 0
         scalar = not dimension or isinstance(self.initial.state, numbers.Number)
-        self.variables = ["x"] if scalar else indexed_names(dimension)
+        self.variables = file.names(["x"] if scalar else indexed_names(dimension))
         observables = list(self.variables) if dimension else []
         if file.has("observables"):
-            self.graph.names = observables = observable_names(file, self.initial.state)
+            self.graph.names = observables = file.observable_names(self.initial.state)
         self.readings = Readings(np.empty(1, object), MOST_VALUES, observables, features="values")
         self._test_repeatable(nodes)
+        if file.is_vectorized:
+            rows = [np.atleast_1d(node.state) for node in nodes[:20]]
+            file.require_separate_rows("log_target", np.array(rows))
         self.degree = max(1, *(len(node.neighbours.nodes) for node in nodes))
         # Counting the states is as much work as weighing them, and is lost if there are too many.
         self.cost_of_a_state = 2e5 + 5e3 * self.degree
@@ -202,14 +206,6 @@ class PlainPython(Model):
             add_up=lambda w: np.bincount(places.ravel(), w.repeat(places.shape[1]), len(features)),
             labels=list(features),
         )
-
-
-def observable_names(file: UserFile, state: Any) -> list[str]:
-    names = file.call("observables", state, lambda values: [str(name) for name in values.keys()])  # noqa: SIM118
-    for name in names:
-        if name in ("", "log_target", "chain", "draw", "step", "accepted") or name[0] == "_":
-            raise file.broken("observables", f"the name {name!r} is reserved. Choose another")
-    return names
 
 
 def _boxed(states: list[Any]) -> Array:

@@ -56,6 +56,11 @@ class Neighbours:
 
     @cached_property
     def log_targets(self) -> list[float]:
+        new = [node for node in self.nodes if "log_target" not in vars(node)]
+        if new and (file := new[0].graph.file).is_vectorized:
+            rows = np.array([np.atleast_1d(node.state) for node in new])
+            for node, value in zip(new, file.log_densities("log_target", rows).tolist()):
+                node.log_target = value
         return [node.log_target for node in self.nodes]
 
     @cached_property
@@ -168,17 +173,7 @@ class StateGraph:
     def observe(self, state: Any) -> Sequence[float]:
         if self.names is None:
             return self.coordinates(state) if self.dimension else ()
-        return observed(self.file, _unshared(state), self.names)
-
-
-def observed(file: UserFile, state: Any, names: Sequence[str]) -> list[float]:
-    def in_order(values: dict[Any, Any]) -> list[float]:
-        by_name = {str(name): float(value) for name, value in values.items()}
-        if by_name.keys() != set(names) or not all(map(math.isfinite, by_name.values())):
-            raise ValueError(f"it must give a finite number for each of {names}, not {values}")
-        return [by_name[name] for name in names]
-
-    return file.call("observables", state, in_order)
+        return self.file.observed(self.names, _unshared(state))
 
 
 def _unshared(state: Any) -> Any:

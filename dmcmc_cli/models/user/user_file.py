@@ -5,20 +5,24 @@ import hashlib
 import linecache
 import math
 import random
+import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from dmcmc_cli.errors import ModelError
+from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.errors import ModelError, NotANumber
 from dmcmc_cli.files.source import Source
 
 _seeding = threading.RLock()
+_OUT_OF_DOMAIN = re.compile(r"math domain error|expected a .* input|expected a number")  # by `math`
 
 
 def shown(state: Any) -> str:
@@ -54,6 +58,7 @@ class UserFile:
         self.source, self.params, self.name = source, params, source.name
         self.path = str(source.path or source.name)
         self.module = self._run()
+        self.is_vectorized = vars(self.module).get("vectorized") is True
 
     def _run(self) -> ModuleType:
         text = self.source.text()
@@ -85,18 +90,83 @@ class UserFile:
             raise ModelError(f"{self.name}: `{name}` must be a function.")
         return function
 
-    def call(self, name: str, state: Any, convert: Callable[[Any], Any]) -> Any:
+    def call(self, name: str, state: Any, convert: Callable[[Any], Any], *rest: Any) -> Any:
         """`convert` runs under the same guard, since a generator fails only when it is read."""
         try:
-            return convert(vars(self.module)[name](state))
+            return convert(vars(self.module)[name](state, *rest))
         except (Exception, SystemExit) as error:
-            raise self.blame(error, f"in {name}({shown(state)})") from None
+            raise self.blame(error, f"in {_written(name, state, *rest)}") from None
 
-    def log_density(self, name: str, state: Any) -> float:
-        value = self.call(name, state, as_number)
+    def log_density(self, name: str, state: Any, *rest: Any) -> float:
+        given = np.atleast_1d(state)[None] if self.is_vectorized else state
+        value = self.call(name, given, as_number, *rest)
         if not value < math.inf:
-            raise self.broken(name, f"{name}({shown(state)}) is {value}. It must be finite or -inf")
+            fault = f"{_written(name, state, *rest)} is {value}. It must be finite or -inf"
+            raise NotANumber(str(self.broken(name, fault)))
         return value
+
+    def log_densities(self, name: str, rows: Array, *rest: Any) -> Floats:
+        """In one call to a vectorised file. It may change `rows`."""
+
+        def as_numbers(value: Any) -> Floats:
+            if (values := np.asarray(value, float)).shape not in ((len(rows),), (len(rows), 1)):
+                raise ValueError(
+                    f"with `vectorized = True` it must return a number for each of {len(rows)} "
+                    f"rows, not an array of shape {values.shape}"
+                )
+            return values.ravel()
+
+        values = self.call(name, rows, as_numbers, *rest)
+        for row in np.flatnonzero(~(values < math.inf)):
+            values[row] = self.log_density(name, rows[row], *rest)
+        return values
+
+    def require_separate_rows(self, name: str, rows: Array, *rest: Any) -> None:
+        """A sum with no `axis` would give each row a share of the others."""
+        alone = [self.log_density(name, row.copy(), *rest) for row in rows]
+        together = self.log_densities(name, rows.copy(), *rest)
+        for row in np.flatnonzero(~np.isclose(together, alone, rtol=1e-4, atol=1e-4))[:1]:
+            raise self.broken(
+                name,
+                f"{name} gives {alone[row]:.6g} for {shown(rows[row])} alone, and "
+                f"{together[row]:.6g} among other rows. Each row must be weighed by itself: look "
+                "for a sum with no `axis`",
+            )
+
+    def observable_names(self, state: Any, *rest: Any) -> list[str]:
+        names = self.call("observables", state, lambda found: list(map(str, found.keys())), *rest)
+        for name in filter(is_reserved, names):
+            raise self.broken("observables", f"the name {name!r} is reserved. Choose another")
+        return names
+
+    def observed(self, names: Sequence[str], state: Any, *rest: Any) -> list[float]:
+        def in_order(values: dict[Any, Any]) -> list[float]:
+            by_name = {str(name): float(value) for name, value in values.items()}
+            if by_name.keys() != set(names) or not all(map(math.isfinite, by_name.values())):
+                raise ValueError(f"it must give a finite number for each of {names}, not {values}")
+            return [by_name[name] for name in names]
+
+        return self.call("observables", state, in_order, *rest)
+
+    def names(self, usual: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+        """The file's `names`, in place of the usual ones."""
+        if not self.has("names"):
+            return list(usual)
+        try:
+            names = [str(name) for name in np.array(list(vars(self.module)["names"]), object)]
+        except TypeError, ValueError:
+            names = []
+        if len(names) != len(usual):
+            raise ModelError(
+                f"{self.name}: `names` must list a name for each of the {len(usual):,} variables. "
+                "If it holds something else, call it something else."
+            )
+        counts = Counter([*names, *taken])
+        for name in (name for name in names if is_reserved(name) or counts[name] > 1):
+            raise ModelError(
+                f"{self.name}: in `names`, {name!r} is reserved or used twice. Choose another."
+            )
+        return names
 
     def broken(self, name: str, message: str) -> ModelError:
         code = getattr(vars(self.module)[name], "__code__", None)
@@ -107,10 +177,24 @@ class UserFile:
     def blame(self, error: BaseException, when: str) -> ModelError:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == self.path]
         place = f", line {frames[-1].lineno} (`{frames[-1].line}`)" if frames else ""
-        return ModelError(f"{self.name}{place}: {type(error).__name__}: {error}, {when}.")
+        is_numeric = isinstance(error, ArithmeticError) or _OUT_OF_DOMAIN.match(str(error))
+        kind = NotANumber if is_numeric else ModelError
+        return kind(f"{self.name}{place}: {type(error).__name__}: {error}, {when}.")
+
+
+def is_reserved(name: str) -> bool:
+    return name in ("", "log_target", "chain", "draw", "step", "accepted") or name[0] == "_"
+
+
+def _written(name: str, *arguments: Any) -> str:
+    return f"{name}({', '.join(map(shown, arguments))})"
 
 
 def as_number(value: Any) -> float:
+    if isinstance(value, float):
+        return float(value)
+    if hasattr(value, "__array__") or isinstance(value, list):
+        value = np.asarray(value)
     if isinstance(value, np.ndarray) and value.size == 1:
         return float(value.item())
     if value is None or isinstance(value, np.ndarray | str):

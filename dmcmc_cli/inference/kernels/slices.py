@@ -1,0 +1,128 @@
+"""Slice sampling of a state's continuous unknowns (Neal 2003), along axes that warm-up learns.
+
+Any axes are correct. The best are the principal ones of the posterior, each an sd long.
+"""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from dmcmc_cli.arrays import Floats
+from dmcmc_cli.compiled import Record, outline
+from dmcmc_cli.compiled.random import Variates
+from dmcmc_cli.compiled.saving import parts
+from dmcmc_cli.compiled.vector import add_scaled, copy
+from dmcmc_cli.inference.kernels.kernel import Kernel
+from dmcmc_cli.inference.plan import Epoch, Outlook, Plan, Tuning
+
+CALLS_AN_AXIS = 6  # to the density, as a rule
+WIDTH = 4.0  # of a bracket, in sds
+WIDE_SHARE, WIDEST = 1 / 8, 16.0  # Some are up to this many times wider, to reach other modes.
+MOST_WIDENINGS, MOST_NARROWINGS = 32, 200
+SCATTER = 2.0  # of the starts, each way
+SETTLED = 2.0  # Axes are set once every sd is right to within this factor.
+LEAST_STEPS = 16  # of all chains, for anything to be learnt
+
+
+class Visits(Record):
+    count: int = 0
+    is_scattered: bool = True
+
+
+class Slices(Kernel):
+    """The state must offer `log_target_afresh`, which is -inf wherever it cannot be worked out."""
+
+    axes: Floats  # a row each
+    origin: Floats  # scratch
+    visits: Visits
+    # Of the values at the target's temperature:
+    mean: Floats
+    squares: Floats
+
+    @classmethod
+    def along(cls, axes: Floats, *, is_new: bool) -> Self:
+        d, visits = len(axes), Visits(is_scattered=not is_new)
+        return cls(np.array(axes, order="C"), np.zeros(d), visits, np.zeros(d), np.zeros((d, d)))
+
+    @outline
+    def step(self, state: Any, rng: Variates) -> bool:
+        if not self.visits.is_scattered:
+            self.scatter(state, rng)
+        for axis in range(len(self.axes)):
+            state.now.log_target = self.slide(state, axis, rng)
+        if state.now.beta == 1.0:
+            self.take_note(state.continuous.values)
+        return True
+
+    def scatter(self, state: Any, rng: Variates) -> None:
+        """Chains that all began at one point could agree on the wrong mode."""
+        self.visits.is_scattered = True
+        for axis in range(len(self.axes)):
+            copy(self.origin, state.continuous.values)
+            distance = SCATTER * (2.0 * rng.uniform() - 1.0)
+            while self.height(state, axis, distance) == -math.inf and distance != 0.0:
+                distance = distance / 4 if abs(distance) > 1e-12 else 0.0
+        state.restore()
+
+    def slide(self, state: Any, axis: int, rng: Variates) -> float:
+        """Return the log target where it ends."""
+        copy(self.origin, state.continuous.values)
+        level = state.now.log_target - rng.exponential() / state.now.beta
+        width = WIDTH / math.sqrt(state.now.beta)
+        if rng.uniform() < WIDE_SHARE:
+            width *= WIDEST ** rng.uniform()
+        low = -width * rng.uniform()
+        high, to_the_left = low + width, rng.below(MOST_WIDENINGS)
+        for _ in range(to_the_left):
+            if not self.height(state, axis, low) > level:
+                break
+            low -= width
+        for _ in range(MOST_WIDENINGS - 1 - to_the_left):
+            if not self.height(state, axis, high) > level:
+                break
+            high += width
+        for _ in range(MOST_NARROWINGS):
+            distance = low + (high - low) * rng.uniform()
+            height = self.height(state, axis, distance)
+            if height >= level:
+                return height
+            low, high = (distance, high) if distance < 0.0 else (low, distance)
+        return self.height(state, axis, 0.0)
+
+    @outline
+    def height(self, state: Any, axis: int, distance: float) -> float:
+        copy(state.continuous.values, self.origin)
+        add_scaled(state.continuous.values, distance, self.axes[axis])
+        return state.log_target_afresh()
+
+    def take_note(self, values: Floats) -> None:
+        """By Welford's updates."""
+        self.visits.count += 1
+        gaps, share = self.origin, 1.0 / self.visits.count
+        for i in range(len(values)):
+            gaps[i] = values[i] - self.mean[i]
+        add_scaled(self.mean, share, gaps)
+        for i in range(len(values)):
+            add_scaled(self.squares[i], (1.0 - share) * gaps[i], gaps)
+
+
+def first_axes(count: int) -> Tuning:
+    return {"axes": np.eye(count)}
+
+
+def tune_axes(plan: Plan, epoch: Epoch) -> Plan:
+    """From the covariance within chains, shrunk towards no correlation along the present axes."""
+    kernels, axes = [parts(kernel, Slices)[0] for kernel in epoch.kernels], plan.tuning["axes"]
+    count, d = sum(max(kernel.visits.count - 1, 0) for kernel in kernels), len(axes)
+    if count < LEAST_STEPS:
+        return plan.asking(Outlook.LONGER)
+    inverse = np.linalg.inv(axes)
+    spread = inverse.T @ np.sum([kernel.squares for kernel in kernels], axis=0) @ inverse / count
+    variances, turn = np.linalg.eigh(
+        (count * spread + d * np.diag(spread.diagonal())) / (count + d)
+    )
+    sds = np.sqrt(variances.clip(1e-12, 1e12))
+    if np.abs(np.log(sds)).max() < math.log(SETTLED):
+        return plan.saying("axes", "Learnt the scales and correlations of the continuous unknowns.")
+    return plan.retuned(axes=(turn * sds).T @ axes)
