@@ -19,7 +19,7 @@ from dmcmc_cli.compiled import Record, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.vector import clip, copy, exp, log, unsigned
 from dmcmc_cli.inference.balancing import Balancing
-from dmcmc_cli.inference.costs import Costs
+from dmcmc_cli.inference.costs import Costs, Pace
 from dmcmc_cli.inference.kernels.path import Path
 from dmcmc_cli.inference.kernels.sampler import Sampler, Setting
 from dmcmc_cli.inference.moves import Moves
@@ -70,6 +70,11 @@ class MultiFlip(Sampler):
     @staticmethod
     def step_cost(costs: Costs) -> float:
         return 100.0 + (costs.multi_flip or 4 * costs.apply + costs.changed)
+
+    @classmethod
+    def pace(cls, moves: Moves, thin: int | None) -> Pace:
+        """A step may forget as much as a sweep does, so each is read."""
+        return Pace.of(moves.costs, cls.step_cost(moves.costs), 1.0, 1.0, thin)
 
     @staticmethod
     def sweeps_a_step(plan: Plan, moves: Moves) -> float:

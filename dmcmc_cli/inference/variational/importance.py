@@ -148,7 +148,9 @@ def _refitted(posterior: Posterior, sample: Sample) -> Proposal:
     frame = Gaussian.with_any_root(old.frame.at(mean), old.frame.root @ root)
     z = np.linalg.solve(frame.root, (sample.points - frame.mean).T).T
     dofs = HEAVIEST_DOF, USUAL_DOF, USUAL_DOF + d, USUAL_DOF + DOF_A_DIMENSION * d
-    choices = [replace(old, frame=frame, dof=dof) for dof in dofs]
+    choices = [
+        replace(old, frame=frame, dof=dof, has_spokes=not posterior.has_gradients) for dof in dofs
+    ]
     # The variance of the weights under each choice, but for a constant.
     logs = posterior.log_joint(sample.points) + sample.log_weights
     return min(choices, key=lambda choice: np.logaddexp.reduce(logs - choice.log_density(z)))

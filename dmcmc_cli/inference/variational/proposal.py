@@ -10,6 +10,8 @@ from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.inference.variational.progress import heed
 
+STRETCHED, STRETCH = 0.3, 4.0  # the share of draws along spokes, and by how much
+
 
 @dataclass
 class Proposal:
@@ -19,13 +21,33 @@ class Proposal:
     dof: float
     stages: int = 0
     angle: float = 0.6  # of each move; π/2 would be an independent draw
+    # Whether some draws are stretched along one coordinate. The t's own tails widen all at once,
+    # so in many dimensions they miss a long tail in one, as the log of a small variance has.
+    has_spokes: bool = False
+
+    @property
+    def _spokes(self) -> Floats:
+        """By coordinate, the direction of z in which it changes fastest."""
+        return self.frame.root / np.hypot.reduce(self.frame.root, axis=1, initial=0.0)[:, None]
+
+    def _log_ratio_to_t(self, z: Floats) -> Floats | float:
+        if not self.has_spokes:
+            return 0.0
+        shrinking = (
+            (1 - STRETCH**-2) * (z @ self._spokes.T) ** 2 / (self.dof + _squared(z))[:, None]
+        )
+        logs = -(self.dof + z.shape[1]) / 2 * np.log1p(-shrinking)
+        top = logs.max(axis=1)
+        spokes = top + np.log(np.exp(logs - top[:, None]).mean(axis=1) * STRETCHED / STRETCH)
+        return np.logaddexp(math.log1p(-STRETCHED), spokes)
 
     def log_density(self, z: Floats) -> Floats:
         d, dof = z.shape[1], self.dof
         constant = (
             math.lgamma((dof + d) / 2) - math.lgamma(dof / 2) - d / 2 * math.log(dof * math.pi)
         )
-        return constant - self.frame.log_scale - (dof + d) / 2 * np.log1p(_squared(z) / dof)
+        of_t = constant - self.frame.log_scale - (dof + d) / 2 * np.log1p(_squared(z) / dof)
+        return of_t + self._log_ratio_to_t(z)
 
     def draw(
         self, posterior: Posterior, count: int, rng: np.random.Generator, *, tune: bool = False
@@ -33,6 +55,10 @@ class Proposal:
         """Points and their log weights. Rows 2i and 2i + 1 start as mirror images."""
         z = _spread_normals(-(-count // 2), len(self.frame.mean), rng)
         z *= np.sqrt(self.dof / rng.chisquare(self.dof, (len(z), 1)))
+        if self.has_spokes:
+            rows = np.flatnonzero(rng.random(len(z)) < STRETCHED)
+            along = self._spokes[rng.integers(z.shape[1], size=len(rows))]
+            z[rows] += (STRETCH - 1) * np.einsum("ij,ij->i", z[rows], along)[:, None] * along
         z = np.stack([z, -z], axis=1).reshape(2 * len(z), -1)
         excess, slope = self._excess(posterior, z)
         log_weights = excess.copy()
@@ -84,6 +110,7 @@ class Proposal:
         energy = _squared(new_z) + _squared(new_velocity) - _squared(z) - _squared(velocity)
         with np.errstate(invalid="ignore"):
             log_ratio = heat * (new_excess - excess) - energy / (2 * variance)
+        log_ratio += self._log_ratio_to_t(new_z) - self._log_ratio_to_t(z)
         accepted = log_ratio > -rng.exponential(size=len(z))
         for old, new in zip(state, (new_z, new_excess, new_slope)):
             old[accepted] = new[accepted]

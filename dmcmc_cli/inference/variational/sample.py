@@ -73,7 +73,8 @@ class Sample:
     def is_close(self) -> bool:
         """Nearly equal weights share their error with the proposal's own estimates, whose right
         values are known."""
-        return self.is_as_drawn and self.proposal.stages == 0 and self.efficiency > CLOSE_EFFICIENCY
+        is_t = self.proposal.stages == 0 and not self.proposal.has_spokes
+        return self.is_as_drawn and is_t and self.efficiency > CLOSE_EFFICIENCY
 
     def spread(self, in_units: Callable[[Floats], Floats]) -> Spread:
         """After a linear map of the points."""

@@ -14,7 +14,8 @@ from dmcmc_cli.inference.variational.progress import Stage
 from dmcmc_cli.inference.variational.sample import Sample
 
 REACHES = (3.0, 10.0, 30.0, 100.0)  # of the starts from the fit, in its sds
-MOST_ITERATIONS, STEP = 60, 1e-2
+MOST_ITERATIONS = 60
+NUDGE, STEP = 1.5e-8, 1e-2  # of the differences that give a slope, and a curvature
 OUTSIDE = 4.0  # sds of the fit. However many coefficients it has, few draws go so far in one way.
 LEAST_SHARE = 0.005  # of the fitted mode's weight
 DRAWS = 200
@@ -31,11 +32,14 @@ def other_mode(posterior: Posterior, sample: Sample, rng: np.random.Generator) -
 
     frame, stage = sample.proposal.frame, Stage("searching for other modes")
 
-    def loss(z: Floats) -> float:
-        """Far out, the user's code may overflow."""
+    def loss(z: Floats) -> tuple[float, Floats]:
+        """With its gradient, from one batch. Far out, the user's code may overflow."""
+        steps = NUDGE * np.maximum(np.abs(z), 1.0)
         with suppress(ModelError):
-            return min(-posterior.log_joint(frame.at(z[None]))[0], 1e100)
-        return 1e100
+            points = frame.at(np.vstack([z, z + np.diag(steps)]))
+            values = np.minimum(-posterior.log_joint(points), 1e100)
+            return values[0], (values[1:] - values[0]) / steps
+        return 1e100, 0 * z
 
     def stop_inside(z: Floats) -> None:
         if np.linalg.norm(z) < OUTSIDE / 2:
@@ -48,7 +52,9 @@ def other_mode(posterior: Posterior, sample: Sample, rng: np.random.Generator) -
         stage.report(number, len(starts), f"{len(modes)} found")
         with np.errstate(all="ignore"):
             options = {"maxiter": MOST_ITERATIONS}
-            z = minimize(loss, start, method="BFGS", callback=stop_inside, options=options).x
+            z = minimize(
+                loss, start, method="BFGS", jac=True, callback=stop_inside, options=options
+            ).x
         if np.linalg.norm(z) > OUTSIDE and all(np.linalg.norm(z - peak) > 1 for peak in peaks):
             peaks.append(z)
             with suppress(ModelError, np.linalg.LinAlgError), np.errstate(all="ignore"):

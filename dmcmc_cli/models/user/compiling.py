@@ -89,9 +89,17 @@ def _loaded_or_compiled(file: UserFile, name: str, wrap: partial[Any]) -> Compil
     function.__qualname__ += suffix
     result = numba.njit(signature, no_cfunc_wrapper=False)(function).overloads.popitem()[1]
     if known and not result.library.has_dynamic_globals:
-        cache.write(key, serialize.dumps(result._reduce()))
+        cache.write(key, _stored(result, file))
         _loaded[key] = result
     return result
+
+
+def _stored(result: CompileResult, file: UserFile) -> bytes:
+    """Only code that handles Python objects, as `print` does, needs its function's environment.
+    To load the others would import much of numba and scipy."""
+    *parts, environments = result._reduce()
+    own = [e for e in environments if e.consts or e.globals["__name__"] == file.module.__name__]
+    return serialize.dumps((*parts, own))
 
 
 def _jitted(file: UserFile, constants: dict[str, Any], suffix: str) -> dict[str, Any]:

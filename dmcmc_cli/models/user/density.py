@@ -6,7 +6,7 @@ from typing import Any
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, entry_point, outline
 from dmcmc_cli.compiled.callbacks import call_on_state
-from dmcmc_cli.compiled.vector import clip, copy
+from dmcmc_cli.compiled.vector import clip, copy, unsigned
 from dmcmc_cli.inference.neighborhoods import Density, DensityWalk
 from dmcmc_cli.inference.walk import NO_MOVE
 
@@ -99,10 +99,12 @@ class UserWalk(DensityWalk):
             self.log_ratios(out)
             return
         density.ask(density.addresses.gradient, self.x, False)
-        for move in range(len(out)):
-            site, value, reverse = self.moves.decode(self.x, move)
-            guess = clip(self.now.beta * density.returned[site] * (value - self.x[site]), bound)
-            out[move] = -math.inf if reverse == NO_MOVE else guess
+        x, fan, beta, slopes = self.x, self.moves.fan, self.now.beta, density.returned
+        for k in range(fan):  # Outermost, so that the sites vectorise.
+            for site in range(len(x)):
+                value, back = self.moves.destination(site, k, x[site])
+                guess = clip(beta * slopes[site] * (value - x[site]), bound)
+                out[unsigned(site * fan + k)] = -math.inf if back == NO_MOVE else guess
 
     def log_target_afresh(self) -> float:
         """Far out, where a slice looks for its ends, sound code can overflow."""
