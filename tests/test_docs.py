@@ -63,7 +63,9 @@ def test_every_command_runs(page):
 
 
 def test_the_python_examples_run():
-    model, api = blocks(ROOT / "docs" / "own-model.md", "python")
+    model, excerpt, api = blocks(ROOT / "docs" / "own-model.md", "python")
+    example = (ROOT / "configs" / "models" / "change_point.py").read_text()
+    assert all(line.partition("  #")[0] in example for line in excerpt.splitlines())
     Path("model.py").write_text(model)
     assert "square" in set(
         dm.sample({"target": {"kind": "python", "file": "model.py"}}).summary["variable"]

@@ -25,6 +25,7 @@ def is_suited(name, neighborhood, method):
         "tempered_gibbs": neighborhood == "flip",
         "tabu": neighborhood in ("flip", "swap") and is_direct,
         "scan": has_sites and is_direct,
+        "multi_flip": neighborhood in ("flip", "step", "category"),
         "cluster": has_sites and name in PAIRWISE,
     }.get(method, True)
 
@@ -54,6 +55,8 @@ def is_tried(name, neighborhood, method):
     models get only the samplers that see how they differ from the others."""
     if name in ("sparse ising", "open lattice"):
         return method in ("scan", "cluster", "rejection_free")
+    if method == "multi_flip" and is_suited(name, neighborhood, method):
+        return name in ("torus", "network", "linear")
     is_selection = name in ("linear", "interactions", "logistic")
     chosen = ("naive", "tempered_gibbs" if neighborhood == "flip" else "rejection_free")
     return not is_selection or method in chosen or not is_suited(name, neighborhood, method)

@@ -28,6 +28,7 @@ from dmcmc_cli.inference.kernels.naive import Naive
 from dmcmc_cli.inference.kernels.sampler import Setting
 from dmcmc_cli.inference.kernels.scan import SKIPPED, Scan
 from dmcmc_cli.inference.modes.reference import Mixture
+from dmcmc_cli.inference.settings import BALANCINGS
 from dmcmc_cli.models.regression.selection.kernels import Leaps, RedrawSubset
 from dmcmc_cli.models.user.tunnels import Tunnels
 
@@ -88,13 +89,16 @@ def one_step(job, kernel_for, beta=1.0):
 
 
 REVERSIBLE = [
-    *(("gaussian", "step", "informed", g) for g in ("barker", "sqrt", "min", "max", "linear")),
+    *(("gaussian", "step", "informed", g) for g in BALANCINGS),
     *(
         (*walk, method, "barker")
         for walk in (("gaussian", "step"), ("linear", "flip_swap"))
         for method in ("naive", "informed", "rejection_free", "hamming_ball")
     ),
     ("qubo", "flip", "tempered_gibbs", "barker"),
+    *(("qubo", "flip", "multi_flip", g) for g in BALANCINGS),
+    ("gaussian", "step", "multi_flip", "sqrt"),
+    ("gaussian", "category", "multi_flip", "barker"),
 ]
 
 
@@ -113,6 +117,28 @@ def test_a_reversible_sampler_is_in_detailed_balance(name, neighborhood, method,
 
     masses = masses_of(job)
     assert_balanced(flows_of(masses, one_step(job, kernel_for)), 2 * len(masses))
+
+
+@pytest.mark.parametrize("beta", [1.0, 0.5])
+@pytest.mark.parametrize("gradient", ["[0.7, 0.4, -0.3]", "[9 * x[1] - 5, -40.0, x[0] * math.nan]"])
+def test_multi_flip_is_in_detailed_balance_whatever_the_gradient(gradient, beta, monkeypatch):
+    monkeypatch.setattr("dmcmc_cli.models.user.code.compiled_address", lambda *given: None)
+    source = f"""
+        import math
+        def log_target(x): return -math.inf if x.sum() == 2 else 0.7 * x[0] + x[1] * (x[2] - 0.6)
+        def gradient(x): return {gradient}
+    """
+    target = python_target(source, low=[0, 0, 0], high=1)
+    job = build_job(load_config({"target": target, "neighborhood": "flip"}))
+    sampler = sampler_class("multi_flip")
+    step = one_step(job, lambda _: as_plain(sampler.build(setting_of(job))), beta)
+    assert_balanced(flows_of(masses_of(job, beta), step), 5 * 4)
+
+
+def test_multi_flip_is_in_detailed_balance_where_a_limit_bars_some_paths():
+    job, sampler = selection(4), sampler_class("multi_flip")
+    step = one_step(job, lambda _: as_plain(sampler.build(setting_of(job))))
+    assert_balanced(flows_of(masses_of(job), step), 15 * 10)
 
 
 class Threshold:

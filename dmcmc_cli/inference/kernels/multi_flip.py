@@ -97,7 +97,8 @@ class MultiFlip(Sampler):
         log_ratio = 0.0
         if length:
             log_ratio = -self.log_chance(path.moves[:length]) + path.follow(walk, length)
-        if length and log_ratio > -math.inf:
+        is_proposed = length > 0 and log_ratio > -math.inf
+        if is_proposed:
             self.weigh(walk, 1 - here)
             self.set_chances(1 - here, size)
             log_ratio += self.log_chance(path.way_back[:length])
@@ -106,7 +107,7 @@ class MultiFlip(Sampler):
             self.tally[rung, TRIES] += 1.0
             self.tally[rung, ACCEPTED] += acceptance
             self.tally[rung, CHANGES] += acceptance * length
-        if length and rng.accepts(log_ratio):
+        if is_proposed and rng.accepts(log_ratio):
             self.sides.here = 1 - here
             return True
         if length:

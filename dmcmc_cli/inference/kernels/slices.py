@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from dmcmc_cli.arrays import Floats
-from dmcmc_cli.compiled import Record, outline
+from dmcmc_cli.compiled import Record, inline, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.compiled.saving import parts
 from dmcmc_cli.compiled.vector import add_scaled, copy
@@ -23,6 +23,21 @@ MOST_WIDENINGS, MOST_NARROWINGS = 32, 200
 SCATTER = 2.0  # of the starts, each way
 SETTLED = 2.0  # Axes are set once every sd is right to within this factor.
 LEAST_STEPS = 16  # of all chains, for anything to be learnt
+
+
+@inline
+def draw_from_slice(
+    curve: Any, line: Any, level: float, low: float, high: float, rng: Variates
+) -> tuple[float, float]:
+    """A distance, within a bracket about 0, at which `curve.height(line, distance)` reaches the
+    level; and that height, which is the last to have been asked for."""
+    for _ in range(MOST_NARROWINGS):
+        distance = low + (high - low) * rng.uniform()
+        height = curve.height(line, distance)
+        if height >= level:
+            return distance, height
+        low, high = (distance, high) if distance < 0.0 else (low, distance)
+    return 0.0, curve.height(line, 0.0)
 
 
 class Visits(Record):
@@ -61,13 +76,14 @@ class Slices(Kernel):
         for axis in range(len(self.axes)):
             copy(self.origin, state.continuous.values)
             distance = SCATTER * (2.0 * rng.uniform() - 1.0)
-            while self.height(state, axis, distance) == -math.inf and distance != 0.0:
+            while self.height((state, axis), distance) == -math.inf and distance != 0.0:
                 distance = distance / 4 if abs(distance) > 1e-12 else 0.0
         state.restore()
 
     def slide(self, state: Any, axis: int, rng: Variates) -> float:
         """Return the log target where it ends."""
         copy(self.origin, state.continuous.values)
+        line = state, axis
         level = state.now.log_target - rng.exponential() / state.now.beta
         width = WIDTH / math.sqrt(state.now.beta)
         if rng.uniform() < WIDE_SHARE:
@@ -75,23 +91,18 @@ class Slices(Kernel):
         low = -width * rng.uniform()
         high, to_the_left = low + width, rng.below(MOST_WIDENINGS)
         for _ in range(to_the_left):
-            if not self.height(state, axis, low) > level:
+            if not self.height(line, low) > level:
                 break
             low -= width
         for _ in range(MOST_WIDENINGS - 1 - to_the_left):
-            if not self.height(state, axis, high) > level:
+            if not self.height(line, high) > level:
                 break
             high += width
-        for _ in range(MOST_NARROWINGS):
-            distance = low + (high - low) * rng.uniform()
-            height = self.height(state, axis, distance)
-            if height >= level:
-                return height
-            low, high = (distance, high) if distance < 0.0 else (low, distance)
-        return self.height(state, axis, 0.0)
+        return draw_from_slice(self, line, level, low, high, rng)[1]
 
     @outline
-    def height(self, state: Any, axis: int, distance: float) -> float:
+    def height(self, line: tuple[Any, int], distance: float) -> float:
+        state, axis = line
         copy(state.continuous.values, self.origin)
         add_scaled(state.continuous.values, distance, self.axes[axis])
         return state.log_target_afresh()

@@ -12,8 +12,9 @@ import numpy as np
 from scipy.special import betainc, gammaln
 
 from dmcmc_cli.arrays import Floats, Ints, frozen
-from dmcmc_cli.compiled import Struct, inline, outline
+from dmcmc_cli.compiled import Struct, outline
 from dmcmc_cli.compiled.random import Variates
+from dmcmc_cli.inference.kernels.slices import draw_from_slice
 
 MOST_UNLIKE = 0.5
 
@@ -93,26 +94,23 @@ class Agreement(Struct):
         unlike = rng.gamma(count)
         unlike /= unlike + total
         if unlike > bound and last > first:
-            unlike = _sliced(count, rest, math.exp(rates[last]), bound, rng)
+            unlike = math.exp(rates[last])
+            line = count, rest, unlike
+            least = self.height(line, 0.0) - rng.exponential()
+            unlike += draw_from_slice(self, line, least, -unlike, bound - unlike, rng)[0]
         for level in range(first, last):
             rates[level] = math.log((1.0 - unlike) * rates[level] / total)
         rates[last] = math.log(unlike)
+
+    def height(self, line: tuple[float, float, float], distance: float) -> float:
+        """Of a beta law, at a distance from a start."""
+        a, b, start = line
+        return (a - 1) * math.log(start + distance) + (b - 1) * math.log(1 - start - distance)
 
 
 def bounded_rates(counts: Floats) -> Floats:
     unlike = min(counts[-1] / counts.sum(), 0.999 * MOST_UNLIKE)
     return np.append((1 - unlike) * counts[:-1] / counts[:-1].sum(), unlike)
-
-
-@inline
-def _sliced(a: float, b: float, start: float, bound: float, rng: Variates) -> float:
-    """A step for a beta law that is cut off at a bound."""
-    low, high, depth = 0.0, bound, rng.exponential()
-    while True:
-        x = low + (high - low) * rng.uniform()
-        if (a - 1) * math.log(x / start) + (b - 1) * math.log((1 - x) / (1 - start)) >= -depth:
-            return x
-        low, high = (x, high) if x < start else (low, x)
 
 
 @outline

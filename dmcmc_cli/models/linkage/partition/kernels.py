@@ -21,6 +21,7 @@ from dmcmc_cli.compiled.vector import exp, signed, unsigned
 from dmcmc_cli.inference.kernels.kernel import Kernel
 from dmcmc_cli.inference.kernels.sampler import Sampler
 from dmcmc_cli.inference.kernels.scan import Scan
+from dmcmc_cli.inference.kernels.slices import draw_from_slice
 from dmcmc_cli.models.linkage.agreement import MOST_UNLIKE
 from dmcmc_cli.models.linkage.partition.groups import Groups
 from dmcmc_cli.models.linkage.partition.state import NONE, Partition
@@ -253,13 +254,14 @@ class DrawHyperparameters(Kernel):
     def slice(
         self, state: Partition, field: int, values: Floats, low: float, rng: Variates
     ) -> None:
-        level = self.log_density(state, field) - rng.exponential()
-        start, high = values[field], 1.0 - EDGE
-        while True:
-            values[field] = value = low + (high - low) * rng.uniform()
-            if self.log_density(state, field) >= level:
-                return
-            low, high = (value, high) if value < start else (low, value)
+        level, start = self.log_density(state, field) - rng.exponential(), values[field]
+        line = state, field, values, start
+        draw_from_slice(self, line, level, low - start, 1.0 - EDGE - start, rng)
+
+    def height(self, line: tuple[Partition, int, Floats, float], distance: float) -> float:
+        state, field, values, start = line
+        values[field] = start + distance
+        return self.log_density(state, field)
 
     def log_density(self, state: Partition, field: int) -> float:
         a, discount = state.continuous.agreements[field], state.continuous.discounts[field]

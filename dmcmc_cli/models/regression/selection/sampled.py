@@ -34,7 +34,7 @@ from dmcmc_cli.models.regression.selection.kernels import RedrawSubset
 from dmcmc_cli.models.regression.selection.marginals import NormalMarginal
 from dmcmc_cli.models.regression.selection.misjudged import FindMisjudged
 from dmcmc_cli.models.regression.selection.search.pruning import LeastSquares
-from dmcmc_cli.models.regression.selection.slicing import SliceCoefficients
+from dmcmc_cli.models.regression.selection.slicing import Latest, SliceCoefficients
 from dmcmc_cli.models.regression.selection.space import Space
 from dmcmc_cli.models.regression.selection.surrogate import (
     TuneSurrogate,
@@ -146,7 +146,7 @@ class SampledCoefficients(RegressionCoefficients):
                 chain.stride,
                 leaps,
                 Through(walk, RedrawSubset.new()),
-                Every.of(TESTS_A_SLICE[is_poor] * pcn_step, SliceCoefficients()),
+                Every.of(TESTS_A_SLICE[is_poor] * pcn_step, SliceCoefficients(Latest())),
                 *(
                     OnDemand.on(chain.state, gap if due else None, own)
                     for own, gap, due in optional

@@ -6,20 +6,27 @@ A slice finds its own scale, so with it a poor surrogate costs only speed.
 
 import math
 
-from dmcmc_cli.compiled import outline
+from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.compiled import Record, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.inference.kernels.kernel import Kernel
+from dmcmc_cli.inference.kernels.slices import draw_from_slice
 from dmcmc_cli.models.regression.selection.exact_state import ExactState
 
 # A slice's first interval is log-uniform between these, in the surrogate's sds.
 NARROWEST, WIDEST = 3.0, 100.0
-MOST_SHRINKINGS = 200
 LEAST_LENGTH = 0.1  # sds. A mean nearer to 0 than this may have only rounding for its direction.
+
+
+class Latest(Record):
+    log_excess: float = 0.0
 
 
 class SliceCoefficients(Kernel):
     """Along a line on which, by the surrogate, the coefficients follow one of them; or else along
     the surrogate's mean, since near separation the long tail is that of their common scale."""
+
+    latest: Latest
 
     @outline
     def step(self, state: ExactState, rng: Variates) -> bool:
@@ -41,14 +48,14 @@ class SliceCoefficients(Kernel):
         level = state.now.beta * state.accepted.log_excess - 0.5 * z * z - rng.exponential()
         width = NARROWEST * (WIDEST / NARROWEST) ** rng.uniform()
         low = -width * rng.uniform()
-        high = low + width
-        for _ in range(MOST_SHRINKINGS):
-            step = low + (high - low) * rng.uniform()
-            for i, column in enumerate(columns):
-                state.vector[i] = state.coefficient(column) + step * line[i] / scale
-            log_excess = state.log_excess(columns)
-            if state.now.beta * log_excess - 0.5 * (z + step) ** 2 > level:
-                state.become(columns, log_excess)
-                break
-            low, high = (step, high) if step < 0.0 else (low, step)
+        along = state, columns, line, scale, z
+        draw_from_slice(self, along, level, low, low + width, rng)
+        state.become(columns, self.latest.log_excess)
         return False  # The surrogate is as it was.
+
+    def height(self, along: tuple[ExactState, Ints, Floats, float, float], step: float) -> float:
+        state, columns, line, scale, z = along
+        for i, column in enumerate(columns):
+            state.vector[i] = state.coefficient(column) + step * line[i] / scale
+        self.latest.log_excess = log_excess = state.log_excess(columns)
+        return state.now.beta * log_excess - 0.5 * (z + step) ** 2
