@@ -43,7 +43,7 @@ def picture():
     target = autoregressive(500, 1000) | {"prior": {"inclusion": {"expected": 10}}}
     subject = canvas.Subject(dm.sample({"seed": 1, "target": target}), None)
     with matplotlib.rc_context(canvas.STYLE):
-        plots.inclusion(subject).figure.savefig(ROOT / "docs" / "inclusion.png", dpi=100)
+        plots.inclusion_in_order(subject).figure.savefig(ROOT / "docs" / "inclusion.png", dpi=100)
 
 
 def headline():

@@ -87,7 +87,8 @@ def print_frame(frame: pd.DataFrame, stream: IO[str]) -> None:
         table.add_row(*map(Text, row))
     console.print(table)
     if len(shown) < len(frame):
-        console.print(Text(f"The {which} {len(shown)} of {len(frame):,} rows.", "dim"))
+        said = f"The {which} {len(shown)} of {len(frame):,} rows. A pipe or a file gets them all."
+        console.print(Text(said, "dim"))
     if left_out:
         names = printable(", ".join(map(str, left_out[:6]))) + ", …" * (len(left_out) > 6)
         console.print(Text(f"No room here for: {names}", "dim"))

@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 
 from dmcmc_cli.files.result import Result
 
+MOST_BARS = 40
+CROSSES = " Crosses mark the exact values."
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A dollar sign in a name is just that.
     "axes.spines.top": False,

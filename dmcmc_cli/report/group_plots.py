@@ -6,6 +6,9 @@ import pandas as pd
 
 from dmcmc_cli.report.canvas import Plot, Subject, label_rows, new_figure, short
 
+MOST_PANELS = 8
+WIDE = 30  # times, over which a setting gets a log scale
+
 
 def comparison(subject: Subject) -> Plot | None:
     if (table := subject.table("compare")) is None:
@@ -35,6 +38,10 @@ def sweep(subject: Subject) -> Plot | None:
             name = short(", ".join(map(str, label)))
             axis.errorbar(x, line[measure], errors, marker=".", label=name)
         axis.set(xlabel=keys[0], ylabel=short(title))
+        if (x := rows[keys[0]]).dtype.kind in "fi" and x.max() > WIDE * x.min() > 0:
+            axis.set_xscale("log")
+        if measure == "probability":
+            axis.set_ylim(-0.03, 1.03)
         if measure.startswith("ess"):
             axis.set_yscale("log")
             axis.yaxis.set_major_formatter("{x:g}")
@@ -43,7 +50,10 @@ def sweep(subject: Subject) -> Plot | None:
         axis.set_visible(False)
     if lines:
         axes[0, 0].legend(fontsize=8)
-    return Plot("The sweep", "Bars show ± 2 standard errors." * ("mcse" in table), figure)
+    caption = "Bars show ± 2 standard errors." * ("mcse" in table)
+    if "variable" in table and table["variable"].nunique() > MOST_PANELS:
+        caption += " These variables change the most, or are the likeliest. The table has the rest."
+    return Plot("The sweep", caption, figure)
 
 
 def _sweep_panels(table: pd.DataFrame, keys: list[str]) -> tuple[dict[str, Any], list[str]]:
@@ -58,5 +68,19 @@ def _sweep_panels(table: pd.DataFrame, keys: list[str]) -> tuple[dict[str, Any],
         counts = table.groupby(keys, sort=False)["cluster"].nunique().reset_index()
         return {"clusters": (counts, "cluster")}, keys[1:]
     measure = "mean" if "mean" in table else "probability"
-    groups = table.groupby("variable", sort=False)
-    return {str(name): (rows, measure) for name, rows in list(groups)[:8]}, keys[1:]
+    named = table["variable"].astype(str)
+    if "value" in table:
+        named += " = " + table["value"].astype(str)
+    groups = table.groupby(named, sort=False)
+    chosen = _importance(groups, measure).nlargest(MOST_PANELS).index
+    return {str(name): (rows, measure) for name, rows in groups if name in chosen}, keys[1:]
+
+
+def _importance(groups: Any, measure: str) -> pd.Series:
+    """A probability matters if it is high or changes. A mean does if it moves by many sds."""
+    highest, lowest = groups[measure].max(), groups[measure].min()
+    if measure == "probability":
+        return highest - lowest + highest / 2
+    # A derived row, such as a specific heat, has no sd. There are few, and they are always wanted.
+    sds = groups["sd"].mean()
+    return ((highest - lowest) / sds).fillna(0).mask(sds.isna(), float("inf"))

@@ -11,6 +11,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import numpy as np
 import pandas as pd
 import yaml
 from matplotlib.figure import Figure
@@ -25,7 +26,7 @@ from dmcmc_cli.models import KINDS
 from dmcmc_cli.report.canvas import STYLE, Plot, Subject
 from dmcmc_cli.report.plots import PLOTS
 
-MOST_ROWS = 25
+FIRST_ROWS, MOST_CELLS = 20, 10_000  # of a table
 _FURTHER_TABLES = (
     "coefficients",
     "hyperparameters",
@@ -70,12 +71,14 @@ def write_report(run: Result | str | os.PathLike[str]) -> Path:
     names = dict.fromkeys([result.run["main_table"], *_FURTHER_TABLES])
     if result.run.get("method") in EXACT_METHODS:
         del names["chains"]
+    suffix = ".parquet" if result.run.get("table_format") == "parquet" else ".csv"
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = environment.get_template("page.html").render(
         name=run.resolve().name,
         run=result.run,
         plots=list(map(_embedded, _plots(Subject(result, _exact_answer(result))))),
-        tables=[_listed(name, result.table(name)) for name in names if name in result.table_names],
+        tables=[_listed(n, result.table(n), suffix) for n in names if n in result.table_names],
+        other_files=[name + suffix for name in result.table_names if name not in names],
         config=yaml.safe_dump(
             with_inputs(result.config, result.run["inputs"], lambda _, file: Path(file).name),
             sort_keys=False,
@@ -136,24 +139,26 @@ def _embedded(plot: Plot) -> dict[str, str]:
     }
 
 
-def _listed(name: str, table: pd.DataFrame) -> dict[str, Any]:
-    shown, which = table.head(MOST_ROWS), "first"
-    if len(table) > MOST_ROWS and name == "inclusion":
-        shown, which = table.nlargest(MOST_ROWS, "probability"), "likeliest"
-    elif name == "weights":
-        shown = table
-    elif len(table) > MOST_ROWS and name == "clusters":
-        shared = table[table["cluster"].duplicated(keep=False)].sort_values(
-            "cluster", kind="stable"
-        )
-        shown, which = (
-            (shared.head(MOST_ROWS), "first clustered") if len(shared) else (shown, which)
-        )
+def _listed(name: str, table: pd.DataFrame, suffix: str) -> dict[str, Any]:
+    """Its first rows are shown, many more can be opened, and a file has them all."""
+    order = ""
+    if len(table) > FIRST_ROWS and name == "inclusion" and table.columns[0] == "variable":
+        table = table.sort_values("probability", ascending=False, kind="stable")
+        order = "The likeliest come first."
+    elif len(table) > FIRST_ROWS and name == "clusters" and table.columns[0] == "record":
+        is_alone = ~table["cluster"].duplicated(keep=False)
+        table = table.iloc[np.lexsort([table["cluster"], is_alone])]
+        order = "Records that are alone come last."
+    shown = table.head(MOST_CELLS // max(table.shape[1], 1))
+    rows = [list(map(cell_text, row)) for row in shown.itertuples(index=False)]
+    first = len(rows) if len(rows) <= 2 * FIRST_ROWS else FIRST_ROWS
     return {
         "name": name.replace("_", " "),
-        "legend": _LEGENDS.get(name, ""),
+        "file": name + suffix,
+        "legend": f"{order} {_LEGENDS.get(name, '')}",
         "columns": list(shown.columns),
         "is_text": [dtype.kind not in "fiu" for dtype in shown.dtypes],
-        "rows": [list(map(cell_text, row)) for row in shown.itertuples(index=False)],
-        "note": f"The {which} {len(shown)} of {len(table):,} rows." * (len(shown) < len(table)),
+        "rows": rows,
+        "first": first,
+        "total": len(table),
     }

@@ -6,14 +6,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from dmcmc_cli.report.canvas import Plot, Subject, label_rows, new_figure, short
+from dmcmc_cli.report.canvas import CROSSES, MOST_BARS, Plot, Subject, label_rows, new_figure, short
 from dmcmc_cli.report.group_plots import comparison, sweep
 from dmcmc_cli.report.linkage_plots import clusters, links, weights
 from dmcmc_cli.report.locus_plot import locus
+from dmcmc_cli.report.regression_plots import (
+    calibration,
+    coefficients,
+    elbo,
+    inclusion,
+    inclusion_in_order,
+)
 
-MOST_PANELS, MOST_BARS, MOST_STACKS, MOST_POINTS = 4, 40, 120, 1500
+MOST_PANELS, MOST_STACKS, MOST_POINTS = 4, 120, 1500
 LETTERS_A_ROW = 90
-_CROSSES = " Crosses mark the exact values."
 
 
 def traces(subject: Subject) -> Plot | None:
@@ -46,7 +52,7 @@ def marginals(subject: Subject) -> Plot | None:
     if (table := subject.table("marginals")) is None:
         return None
     truth, groups = subject.truth("marginals"), table.groupby("variable", sort=False)
-    caption = "Bars show ± 2 standard errors." + _CROSSES * (truth is not None)
+    caption = "Bars show ± 2 standard errors." + CROSSES * (truth is not None)
     if groups.ngroups <= MOST_PANELS:
         figure, axes = new_figure(1, groups.ngroups)
         for axis, (name, rows) in zip(axes[0], groups):
@@ -113,90 +119,7 @@ def lattice(subject: Subject) -> Plot | None:
     return Plot("The lattice", "The middle plane of the last two axes." * bool(middle), figure)
 
 
-def inclusion(subject: Subject) -> Plot | None:
-    if (table := subject.table("inclusion")) is None or "set" in table:
-        return None
-    chances, truth = table["probability"], subject.truth("inclusion")
-    if len(table) <= MOST_BARS:
-        figure, ((axis,),) = new_figure(height=1 + 0.25 * len(table))
-        axis.barh(table.index, chances, xerr=2 * table["mcse"], alpha=0.6)
-        axis.plot(table["prior"], table.index, "|", color="grey")
-        if truth is not None:
-            axis.plot(truth, table.index, "x", color="C3")
-        axis.set(xlim=(0, 1.02), xlabel="inclusion probability")
-        label_rows(axis, table["variable"])
-        caption = "Bars show ± 2 standard errors, and grey ticks the prior."
-        return Plot("Inclusion", caption + _CROSSES * (truth is not None), figure)
-    figure, ((axis,),) = new_figure(height=3.5)
-    visible = chances[chances > 1e-3]
-    axis.vlines(visible.index, 0, visible, linewidth=1)
-    labelled: list[int] = []
-    for index in visible.nlargest(15).index:
-        if chances[index] > 0.1 and all(abs(index - other) > len(table) / 60 for other in labelled):
-            name = short(table["variable"][index])
-            axis.text(index, chances[index] + 0.02, name, rotation=90, ha="center", size=8)
-            labelled.append(index)
-    axis.set(xlim=(-0.01 * len(table), 1.01 * len(table)), ylim=(0, 1.3), yticks=[0, 0.5, 1])
-    axis.set(xlabel="column", ylabel="inclusion probability")
-    return Plot("Inclusion along the columns", "", figure)
-
-
-def coefficients(subject: Subject) -> Plot | None:
-    if (table := subject.table("coefficients")) is None:
-        return None
-    terms = subject.table("terms")
-    scaled = terms is not None and len(table) > 1
-    if scaled:  # In the data's units they cannot share an axis.
-        table = table[table["variable"] != "intercept"]
-        spreads = terms.dropna(subset="spread").set_index("variable")["spread"]
-        scales = table["variable"].map(spreads)
-        table = table.assign(**{key: table[key] * scales for key in ("mean", "sd", "low", "high")})
-    clarity = (table["mean"].abs() / table["sd"]).fillna(0)
-    table = table.loc[clarity.nlargest(MOST_BARS).index].sort_index()
-    figure, ((axis,),) = new_figure(height=1 + 0.25 * len(table))
-    axis.hlines(range(len(table)), table["low"], table["high"])
-    axis.plot(table["mean"], range(len(table)), "o")
-    axis.axvline(0, color="grey", linestyle=":")
-    ratios = [name for name in table if str(name).endswith("_ratio")]
-    effect = f"log {ratios[0]}".replace("_", " ") if ratios else "effect"
-    axis.set_xlabel(f"{effect} for one sd of a number, or for a level" if scaled else "value")
-    label_rows(axis, table["variable"])
-    title = "Effects" if scaled else "Coefficients"
-    return Plot(title, "Posterior means and 95% intervals.", figure)
-
-
-def calibration(subject: Subject) -> Plot | None:
-    if (table := subject.table("calibration")) is None:
-        return None
-    figure, ((axis,),) = new_figure(height=4.5)
-    axis.errorbar(table["predicted"], table["observed"], 2 * table["se"], fmt="o")
-    middle = table["predicted"].mean()
-    axis.axline((middle, middle), slope=1, color="grey", linestyle=":")
-    axis.set(xlabel="mean prediction", ylabel="mean outcome")
-    caption = (
-        "Held-out rows, in tenths by their prediction, with ± 2 standard errors. Points near the "
-        "dotted line mean that the predictions can be taken as they stand."
-    )
-    return Plot("Calibration", caption, figure)
-
-
-def elbo(subject: Subject) -> Plot | None:
-    if (table := subject.table("elbo")) is None:
-        return None
-    figure, ((axis,),) = new_figure(height=2.6)
-    evidence = subject.run.run["log_evidence"]
-    axis.plot(table["iteration"], table["elbo"], ".-", label="ELBO, a lower bound")
-    axis.axhline(evidence, color="C3", linestyle=":", label="log evidence")
-    depth = max(2 * (evidence - table["elbo"][len(table) // 3 :].min()), 0.02)
-    axis.set(xlabel="iteration", ylabel="nats", ylim=(evidence - depth, evidence + 0.3 * depth))
-    axis.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axis.ticklabel_format(axis="y", useOffset=False)
-    axis.legend(loc="lower right")
-    caption = "The gap shows how far the posterior is from a Gaussian. Estimates correct for it."
-    return Plot("The fit", caption, figure)
-
-
 PLOTS: tuple[Callable[[Subject], Plot | None], ...] = (
-    comparison, sweep, locus, inclusion, coefficients, clusters, links, weights, lattice,
-    marginals, elbo, traces, calibration,
+    comparison, sweep, locus, inclusion, inclusion_in_order, coefficients, clusters, links,
+    weights, lattice, marginals, elbo, traces, calibration,
 )  # fmt: skip
