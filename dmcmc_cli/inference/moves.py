@@ -54,6 +54,9 @@ class Moves:
     search: Search | None = None
     searching_stages: Sequence[Stage] = ()
     searches_first: bool = True  # or only once chains have stayed apart
+    # Whether any search can weigh its modes, and the hottest rung can pass between them. If not,
+    # every scout is tempered from where it stands, so that modes which stay apart still show.
+    heat_frees: bool = True
     sites: SiteSpace | None = None  # where a reference can be fitted to the modes
     shortfalls: Callable[[Estimates], list[Shortfall]] = lambda estimates: []
     # Whether it may have many modes. With no search, warm-up then sends out more chains.

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_probabilities, assert_within_error, python_target, row
+from helpers import ROOT, assert_probabilities, assert_within_error, python_target, row, spawn
 from scipy import stats
 from scipy.special import expit, gammaln, softmax
 
 import dmcmc_cli as dm
-from dmcmc_cli.commands.jobs import model_of
+from dmcmc_cli.commands.jobs import build_job, model_of
 from dmcmc_cli.config import load_config
+from dmcmc_cli.inference.plan import Plan
+from dmcmc_cli.inference.warmup.ladder import StartTempering
 from dmcmc_cli.models.user import compiling
 
 pytestmark = pytest.mark.usefixtures("never_exact")
@@ -99,6 +101,8 @@ def test_the_change_point_matches_its_closed_form():
     shapes, rates = 1 + np.array([early, counts.sum() - early]), 1 + np.array([spans, spans[::-1]])
     chances = softmax((gammaln(shapes) - shapes * np.log(rates)).sum(axis=0))
     result = dm.sample(CONFIGS / "change_point.yaml")
+    again = spawn("sample", CONFIGS / "change_point.yaml", "--out", "out")  # from the cache
+    assert "Compiling" not in again.communicate()[1] and again.returncode == 0
     assert result.converged and {"log_early", "last_early_year"} < set(result.draws)
     assert_within_error(result.marginals["probability"], result.marginals["mcse"], chances, 2e-4)
     for name, shape, rate in zip(("early", "late"), shapes, rates):
@@ -128,6 +132,59 @@ def test_continuous_unknowns_need_no_tuning_for_their_scales_or_their_ties():
     assert_probabilities(result.marginals, [1 - chance, chance])
 
 
+def test_a_far_mode_of_a_continuous_unknown_gets_its_share():
+    source = """
+        import numpy as np
+        continuous = {"mu": 0.0}
+        def log_target(x, theta):
+            return np.logaddexp(-(theta[0] / 0.4) ** 2, np.log(9) - ((theta[0] - 30) / 0.4) ** 2)
+    """
+    result = dm.sample(own(source, "step", low=0, high=1))
+    assert result.converged
+    assert_within_error(*row(result.summary, "mu")[["mean", "mcse"]], 27)
+
+
+def test_a_spike_that_chains_cannot_leave_is_not_passed_off_as_converged():
+    source = """
+        import numpy as np
+        continuous = {"b": 0.0}
+        def log_target(x, theta):
+            sd = 10.0 if x[0] else 1e-7
+            return -np.log(sd) - 0.5 * (theta[0] / sd) ** 2 - 0.5 * (2.5 - theta[0]) ** 2
+    """
+    config = own(source, "step", "scan", {"steps": 2000, "warmup": 100, "chains": 8}, low=0, high=1)
+    assert "x never changes in some chains, and differs" in dm.sample(config).verdict
+    job = build_job(load_config(config))
+    tempered = StartTempering(job.moves(job.first_tuning), "scan", 4).begin(Plan("scan", 16), "")
+    assert tempered.tempered and tempered.chains == 16
+
+
+def test_scouts_climb_to_a_mode_that_no_random_start_falls_into():
+    """The pattern outweighs all other states together, but is felt only from near by."""
+    source = """
+        import numpy as np
+        vectorized, initial = True, [0] * 100
+        pattern = np.random.default_rng(0).choice([-1, 1], 100)
+        def log_target(x): return 80 * ((2 * x - 1) @ pattern / 100) ** 4
+    """
+    starts = np.array(build_job(load_config(own(source))).starts(16))
+    overlaps = np.abs((2 * starts - 1) @ runpy.run_path("model.py")["pattern"])
+    assert overlaps.max() == 100 and overlaps.min() < 30
+
+
+def test_each_model_gets_its_own_helper_modules_as_they_now_are():
+    def log_odds(folder, value):
+        Path(folder).mkdir(exist_ok=True)
+        Path(folder, "helper.py").write_text(f"w = {value}")
+        Path(folder, "m.py").write_text("from helper import w\ndef log_target(x): return w * x[0]")
+        target = {"kind": "python", "file": f"{folder}/m.py"}
+        return model_of(load_config({"target": target, "neighborhood": "flip"})).log_target(
+            np.ones(1)
+        )
+
+    assert [log_odds(*case) for case in (("a", 1), ("b", 2), ("a", 3))] == [1, 2, 3]
+
+
 def test_exchangeable_labels_converge_when_only_observables_are_asked_for():
     """Two camps of six, which a chain never renames."""
     source = """
@@ -153,6 +210,8 @@ ORDINARY = """
         n = x.sum()
         counts = gammaln(1 + x[:3]).sum() + special.betaln(1 + n, 2) + special.xlogy(n, n)
         return x @ J @ x + np.dot(x, x) + counts + special.log_expit(n) + special.logsumexp(J[0])
+    def observables(x):
+        return {"n": x.sum(), "top": special.logsumexp(J, axis=0)[0], "w": params.get("w", 1.5)}
 """
 
 

@@ -1,6 +1,5 @@
 """What the plots and the page show."""
 
-import numpy as np
 import pytest
 from helpers import linear_data, regression
 
@@ -16,7 +15,7 @@ def test_a_selection_has_one_sorted_bar_a_predictor_and_effects_in_the_tables_un
     result = dm.sample({"seed": 1, "target": regression(data[["x2", "group", "x1", "x0", "y"]])})
     bars, forest = (result.plots()[title].axes[0] for title in ("Inclusion", "Effects"))
     lengths = [bar.get_width() for bar in bars.patches]
-    assert labels(bars) == ["x0", "x1", "x2", "group"] and lengths == sorted(lengths)[::-1]
+    assert labels(bars) == ["x1", "x0", "x2", "group"] and lengths == sorted(lengths)[::-1]
     means = result.coefficients.set_index("variable")["mean"][labels(forest)]
     assert len(means) == 6 and list(forest.lines[0].get_xdata()) == pytest.approx(list(means))
 
@@ -34,4 +33,4 @@ def test_a_long_table_can_be_opened_and_names_its_file():
     dm.sample({"seed": 1, "target": regression(data)}, out="out")
     page = dm.write_report("out").read_text()
     assert "Show 256 rows" in page and 'href="models.csv"' in page and 'href="draws.csv"' in page
-    assert np.isin(["x0, x1, x2, x3, x4, x5, x6, x7<"], page.split(">")).all()
+    assert ">x0, x1, x2, x3, x4, x5, x6, x7<" in page

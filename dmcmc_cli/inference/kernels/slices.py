@@ -18,9 +18,9 @@ from dmcmc_cli.inference.plan import Epoch, Outlook, Plan, Tuning
 
 CALLS_AN_AXIS = 6  # to the density, as a rule
 WIDTH = 4.0  # of a bracket, in sds
-WIDE_SHARE, WIDEST = 1 / 8, 16.0  # Some are up to this many times wider, to reach other modes.
+WIDE_SHARE, WIDEST = 1 / 8, 1000.0  # Some are up to this many times wider, to reach other modes.
 MOST_WIDENINGS, MOST_NARROWINGS = 32, 200
-SCATTER = 2.0  # of the starts, each way
+FARTHEST, SETTLING_STEPS = 30.0, 40  # of a new chain, from the start that was given
 SETTLED = 2.0  # Axes are set once every sd is right to within this factor.
 LEAST_STEPS = 16  # of all chains, for anything to be learnt
 
@@ -42,7 +42,7 @@ def draw_from_slice(
 
 class Visits(Record):
     count: int = 0
-    is_scattered: bool = True
+    has_begun: bool = True
 
 
 class Slices(Kernel):
@@ -57,28 +57,39 @@ class Slices(Kernel):
 
     @classmethod
     def along(cls, axes: Floats, *, is_new: bool) -> Self:
-        d, visits = len(axes), Visits(is_scattered=not is_new)
+        d, visits = len(axes), Visits(has_begun=not is_new)
         return cls(np.array(axes, order="C"), np.zeros(d), visits, np.zeros(d), np.zeros((d, d)))
+
+    def prepare(self, state: Any, rng: Variates) -> None:
+        if not self.visits.has_begun:
+            self.visits.has_begun = True
+            self.begin(state, rng)
 
     @outline
     def step(self, state: Any, rng: Variates) -> bool:
-        if not self.visits.is_scattered:
-            self.scatter(state, rng)
-        for axis in range(len(self.axes)):
-            state.now.log_target = self.slide(state, axis, rng)
+        self.slide_along_all(state, rng)
         if state.now.beta == 1.0:
             self.take_note(state.continuous.values)
         return True
 
-    def scatter(self, state: Any, rng: Variates) -> None:
-        """Chains that all began at one point could agree on the wrong mode."""
-        self.visits.is_scattered = True
+    @outline
+    def begin(self, state: Any, rng: Variates) -> None:
+        """Chains that all began at one point could agree on the wrong mode. So they scatter, and
+        then settle to their own discrete values before those are free to follow."""
+        reach = FARTHEST ** (2.0 * rng.uniform() - 1.0)
         for axis in range(len(self.axes)):
             copy(self.origin, state.continuous.values)
-            distance = SCATTER * (2.0 * rng.uniform() - 1.0)
+            distance = reach * (2.0 * rng.uniform() - 1.0)
             while self.height((state, axis), distance) == -math.inf and distance != 0.0:
                 distance = distance / 4 if abs(distance) > 1e-12 else 0.0
         state.restore()
+        for _ in range(SETTLING_STEPS):
+            self.slide_along_all(state, rng)
+
+    @outline
+    def slide_along_all(self, state: Any, rng: Variates) -> None:
+        for axis in range(len(self.axes)):
+            state.now.log_target = self.slide(state, axis, rng)
 
     def slide(self, state: Any, axis: int, rng: Variates) -> float:
         """Return the log target where it ends."""

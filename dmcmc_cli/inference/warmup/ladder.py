@@ -84,9 +84,8 @@ class StartTempering:
         return self.begin(plan, f"an effective sample was taking {sweeps:,.0f} sweeps")
 
     def begin(self, plan: Plan, reason: str) -> Plan:
-        plan = replace(
-            plan, chains=self.chains, epochs=0, steps_apart=0.0, next_steps=0, restarts=()
-        )
+        chains = self.chains if self.moves.heat_frees else plan.chains
+        plan = replace(plan, chains=chains, epochs=0, steps_apart=0.0, next_steps=0, restarts=())
         if self.method != plan.method:
             plan = with_method(plan, self.method, self.moves).saying(
                 "method", f"Went back to {self.method}, which suits hot chains."
@@ -95,7 +94,7 @@ class StartTempering:
             "tempering",
             f"Turned on tempering, as {reason}.",
         )
-        if self.moves.search:
+        if self.moves.search and self.moves.heat_frees:
             return replace(plan, search=Depth.THOROUGH)
         return with_ladder(plan, self.moves, FIRST_RUNGS)
 

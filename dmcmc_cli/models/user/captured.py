@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from inspect import iscode, isfunction, ismodule
+from numbers import Number
 from types import CodeType
 from typing import Any
 
@@ -73,7 +74,7 @@ def identity(file: UserFile, name: str) -> str | None:
 
 
 def checksums(file: UserFile) -> dict[str, float]:
-    """Of each table of numbers that the model uses. Unlike a hash, it can allow for rounding.
+    """Of each number or table that the model uses. Unlike a hash, it can allow for rounding.
 
     It must be taken before the functions are called, since they may fill tables of their own.
     """
@@ -83,7 +84,7 @@ def checksums(file: UserFile) -> dict[str, float]:
         if isinstance(value, dict | pd.DataFrame) and len(value.keys()) < 1000:
             for key, part in value.items():
                 add(f"{name}[{key!r}]", part)
-        elif isinstance(value, np.ndarray | pd.Series | list | tuple):
+        elif isinstance(value, np.ndarray | pd.Series | list | tuple | Number):
             with suppress(TypeError, ValueError, OverflowError):
                 numbers = np.nan_to_num(
                     np.arcsinh(np.asarray(value, float).ravel()), False, 1, 2, 3

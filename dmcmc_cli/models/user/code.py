@@ -13,6 +13,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba import literal_unroll
+from numba.extending import overload
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled.callbacks import OfState, call_on_state
@@ -173,14 +175,33 @@ def _observables(
         exchange = numba.carray(pointer, size)
         out = exchange[asked : asked + count].view(np.float64)
         try:
-            values = call(exchange)
-            for i in range(count):
-                out[i] = values[names[i]]
+            _write(call(exchange), names, out)
         except Exception:
             return FAILED
         return 0.0 * out.sum()
 
     return SIGNATURE, observables
+
+
+def _write(values: Any, names: tuple[str, ...], out: Floats) -> None:
+    raise NotImplementedError
+
+
+@overload(_write, strict=False)
+def _(values: Any, names: Any, out: Any) -> Any:
+    def by_name(values: Any, names: Any, out: Any) -> None:
+        for i in range(len(out)):
+            out[i] = values[names[i]]
+
+    def in_order(values: Any, names: Any, out: Any) -> None:
+        """To numba, a dict with values of several types is a tuple."""
+        i = 0
+        for value in literal_unroll(values.values()):
+            out[i] = value
+            i += 1  # noqa: SIM113
+
+    is_mixed = isinstance(values, numba.types.LiteralStrKeyDict)
+    return in_order if is_mixed and len(values.fields) == len(names) else by_name
 
 
 def _gradient(n: int, asked: int, size: int, takes_theta: bool, function: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
-from dmcmc_cli.errors import InputError, ModelError, listing
+from dmcmc_cli.errors import InputError, ModelError, NotANumber, listing
 from dmcmc_cli.inference.backend import COMPILED
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.modes.space import SiteSpace
@@ -30,9 +30,10 @@ from dmcmc_cli.models.box import (
     whole_numbers,
 )
 from dmcmc_cli.models.user.captured import checksums
+from dmcmc_cli.models.user.climbing import climbed
 from dmcmc_cli.models.user.code import UserCode
 from dmcmc_cli.models.user.compiling import agree
-from dmcmc_cli.models.user.density import UserDensity, UserWalk, read_all
+from dmcmc_cli.models.user.density import FAR_FAULT, UserDensity, UserWalk, read_all
 from dmcmc_cli.models.user.functions import Functions
 from dmcmc_cli.models.user.gradient_check import gradient_fault
 from dmcmc_cli.models.user.user_file import UserFile, shown
@@ -41,7 +42,7 @@ MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compili
 MOST_SPARE_CALLS = 10**6  # in wait for a rare mode, since the user's code may be slow
 FIRST_STRIDES, LEAST_STRIDE = 16, 8  # across the box; and in values
 LEAST_GUIDED_SITES, MOST_SEARCHED_SITES = 8, 64
-CORNER_SHARE = 0.5  # of the starts, where no search has looked at the lowest and highest states
+CORNER_SHARE, PEAK_SHARE = 0.2, 0.45  # of the starts of scouts
 VECTORIZED_CALL = 1e4  # its cost, whatever the rows
 TRIALS = 64  # states of each of two kinds, at which compiled code must agree with Python
 
@@ -147,10 +148,6 @@ class CompiledPython(BoxModel):
         """A search moves a site at a time, so it would take far longer than such a run does."""
         return self._is_guided and len(self.low) > MOST_SEARCHED_SITES and not self.has_walls
 
-    @property
-    def _has_no_search(self) -> bool:
-        return self._scouts_first or bool(self.functions.theta_names)
-
     def _costs(self) -> Costs:
         costs, n, count = density_costs(self), len(self.low), self.edits.count_moves()
         call, guess = costs.ratio, costs.changed
@@ -183,10 +180,15 @@ class CompiledPython(BoxModel):
 
     def _raise_fault_of(self, density: UserDensity) -> None:
         """Python fails again, with a line to name."""
-        if not density.memory.has_fault:
+        if not (fault := density.memory.fault):
             return
         x, bits = np.split(density.faulty_state, [len(self.low)])
+        density.memory.fault = 0
         with np.errstate(all="ignore"):
+            if fault == FAR_FAULT:  # numba raises at an infinite matrix, where numpy gives NaN.
+                with suppress(NotANumber):
+                    self.functions.log_target(x.copy(), bits.view(float))
+                return
             if self._read(x, theta := bits.view(float))[0] > -math.inf:
                 if self.functions.has_gradient:
                     self.functions.gradient(x.copy(), theta)
@@ -250,12 +252,18 @@ class CompiledPython(BoxModel):
         """Anywhere in the box; or if that is impossible, as far as a random walk gets."""
         if self.neighborhood.kind != "swap":
             x = super().dispersed_start(rng)
-            if self._has_no_search and (u := rng.random()) < CORNER_SHARE:
-                x = np.array(self.low if u < CORNER_SHARE / 2 else self.box.high)
+            if self._scouts_first:
+                x = self._scouts_start(x, rng.random())
             if self.code.log_target(x) > -math.inf:
                 return self._uphill(x) if self.neighborhood.kind == "step" else x
         steps = min(100 + 4 * len(self.low), 2000) + int(rng.integers(2))
         return next(islice(self._wander(rng, self._is_possible), steps, None))
+
+    def _scouts_start(self, x: Array, u: float) -> Array:
+        """As a search's probes begin: at the extremes, at peaks, and at random."""
+        if u < 2 * CORNER_SHARE:
+            return np.array(self.low if u < CORNER_SHARE else self.box.high)
+        return climbed(self.walk(x), self.code.log_target) if u > 1 - PEAK_SHARE else x
 
     def _uphill(self, x: Array) -> Array:
         """By strides that halve, since from far out in a wide box short steps may never arrive."""

@@ -20,11 +20,12 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import address_of_symbol
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.extending import overload
+from numba.extending import overload, overload_method
 
 from dmcmc_cli.compiled import cache
 from dmcmc_cli.compiled.callbacks import OfNumber, call_on_number
@@ -56,8 +57,9 @@ def compiled_address(
             _in_use.append(result := _loaded_or_compiled(file, name, wrap))
             address = result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
     except Exception as error:  # On code that it does not support, numba may raise anything.
-        lines = [line for line in str(error).splitlines() if line.strip()]
-        said = next((line for line in lines if "Failed in nopython" not in line), "")
+        lines = [line.strip(" >") for line in str(error).splitlines() if line.strip()]
+        said, *rest = [line for line in lines if "Failed in nopython" not in line] or [""]
+        said += f" {rest[0]}" if said.endswith(":") and rest else ""
         reason = f"numba says: {said:.200}"
     else:
         if (where := difference(address)) is None:
@@ -79,8 +81,12 @@ def _loaded_or_compiled(file: UserFile, name: str, wrap: partial[Any]) -> Compil
         return _loaded[key]
     constants = {used: _constant(value) for used, value in captured(file, name).items()}
     if stored := known and cache.read(key):
+        symbols, parts = pickle.loads(stored)
         rtsys.initialize(context)
-        return _loaded.setdefault(key, CompileResult._rebuild(context, *pickle.loads(stored)))
+        if not all(map(address_of_symbol, symbols)):
+            context.refresh()  # It is slow, but some are defined only by the modules that it loads.
+        if all(map(address_of_symbol, symbols)):
+            return _loaded.setdefault(key, CompileResult._rebuild(context, *parts))
     log.info(f"Compiling {name} of {file.name}.")
     import_module("dmcmc_cli.models.user.numpy_extras")
     # Code from two processes may meet in a third, where only this tells their symbols apart.
@@ -95,11 +101,17 @@ def _loaded_or_compiled(file: UserFile, name: str, wrap: partial[Any]) -> Compil
 
 
 def _stored(result: CompileResult, file: UserFile) -> bytes:
-    """Only code that handles Python objects, as `print` does, needs its function's environment.
-    To load the others would import much of numba and scipy."""
+    """The symbols that the code needs, which must exist before it is loaded; and the code.
+
+    Only code that handles Python objects, as `print` does, needs its function's environment.
+    To load the others would import much of numba and scipy.
+    """
+    module = result.library._final_module
+    needed = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
+    symbols = [name for name in needed if not name.startswith("llvm.")]
     *parts, environments = result._reduce()
     own = [e for e in environments if e.consts or e.globals["__name__"] == file.module.__name__]
-    return serialize.dumps((*parts, own))
+    return serialize.dumps((symbols, (*parts, own)))
 
 
 def _jitted(file: UserFile, constants: dict[str, Any], suffix: str) -> dict[str, Any]:
@@ -116,7 +128,8 @@ def _jitted(file: UserFile, constants: dict[str, Any], suffix: str) -> dict[str,
 
 def _constant(value: Any) -> Any:
     """numba takes arrays and tuples as globals, but neither lists nor dicts."""
-    if isinstance(value, dict) and value and all(str(key).isidentifier() for key in value):
+    if isinstance(value, dict) and all(str(key).isidentifier() for key in value):
+        value = value or {"empty": 0}  # numba cannot call a method of an empty tuple.
         fields = namedtuple("Params", value, rename=True)  # type: ignore[misc]
         return fields(*map(_constant, value.values()))
     if type(value) is tuple:
@@ -129,13 +142,28 @@ def _constant(value: Any) -> Any:
     return value
 
 
+def _is_params(kind: Any) -> bool:
+    return isinstance(kind, numba.types.BaseNamedTuple) and kind.name.startswith("Params")
+
+
 @overload(getitem, prefer_literal=True, strict=False)
 def _params_by_key(params: Any, key: Any) -> Any:
-    is_params = isinstance(params, numba.types.BaseNamedTuple) and params.name.startswith("Params")
-    if is_params and getattr(key, "literal_value", None) in params.fields:
+    if _is_params(params) and getattr(key, "literal_value", None) in params.fields:
         index = params.fields.index(key.literal_value)
         return lambda params, key: params[index]
     return None
+
+
+@overload_method(numba.types.BaseNamedTuple, "get", prefer_literal=True, strict=False)
+def _params_get(params: Any, key: Any, default: Any) -> Any:
+    if not (_is_params(params) and isinstance(key, numba.types.StringLiteral)):
+        return None
+    if key.literal_value not in params.fields:
+        if any(field[0] == "_" for field in params.fields):  # It may be one that was renamed.
+            return None
+        return lambda params, key, default: default
+    index = params.fields.index(key.literal_value)
+    return lambda params, key, default: params[index]
 
 
 def one_number(value: Any) -> float:

@@ -12,6 +12,7 @@ from dmcmc_cli.inference.walk import NO_MOVE
 
 # What a function of the user's gives back when it has no number, and when it fails.
 UNDEFINED, FAILED = math.nan, math.inf
+FAR_FAULT, FAULT = 1, 2  # The first is excused if Python shows that it was only one of arithmetic.
 
 
 class Addresses(Struct):
@@ -24,7 +25,7 @@ class Addresses(Struct):
 
 
 class Memory(Record):
-    has_fault: bool = False
+    fault: int = 0  # the worst so far: none, a FAR_FAULT or a FAULT
     log_target: float = math.nan  # at the state that was last asked about
 
 
@@ -47,13 +48,14 @@ class UserDensity(Density):
         copy(out[len(x) : len(x) + len(self.theta)], self.theta)
 
     @outline
-    def ask(self, address: int, x: Ints, may_be_undefined: bool) -> float:
+    def ask(self, address: int, x: Ints, is_far: bool) -> float:
         self.put(x, self.exchange)
         value = call_on_state(address, self.exchange)
         if value < math.inf:
             return value
-        if not (self.memory.has_fault or (may_be_undefined and value != FAILED)):
-            self.memory.has_fault = True
+        fault = FAULT if not is_far else FAR_FAULT if value == FAILED else 0
+        if fault > self.memory.fault:
+            self.memory.fault = fault
             self.put(x, self.faulty_state)
         return -math.inf
 

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 
 from dmcmc_cli.arrays import Array
+from dmcmc_cli.errors import ModelError
 from dmcmc_cli.inference.findings import Findings, Request, Search
 from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel
 from dmcmc_cli.inference.kernels.scan import Scan
 from dmcmc_cli.inference.kernels.slices import CALLS_AN_AXIS, Slices, first_axes, tune_axes
 from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.plan import Tuning
+from dmcmc_cli.inference.warmup import SCOUTS
 from dmcmc_cli.models.box import NEEDED_SHARE
 from dmcmc_cli.models.user.compiled import MOST_SPARE_CALLS, CompiledPython
 
@@ -52,13 +56,20 @@ class MixedPython(CompiledPython):
             costs=moves.costs._replace(auxiliary=calls * moves.costs.ratio, auxiliary_share=share),
             stages=[tune_axes],
             sites=None,
+            heat_frees=False,
             search=moves.search and partial(_at_the_start, moves.search),
-            searches_first=self.has_walls,
         )
+
+    def fingerprint(self, x: Array) -> list[float]:
+        """At a start of 0, the data may drop out."""
+        with suppress(ModelError), np.errstate(all="ignore"):
+            return self._read(x, self.functions.thetas_near_start(1)[0])
+        return super().fingerprint(x)
 
 
 def _at_the_start(search: Search, request: Request) -> Generator[None, None, Findings]:
     """With theta held at its start, a search finds walls and far states, but cannot weigh them."""
-    found = yield from search(request._replace(is_thorough=False))
+    found = yield from search(request)
     starts = [*request.states, *found.starts]
-    return replace(found, starts=starts, least_log_evidence=-math.inf, is_complete=False)
+    starts = list(islice(cycle(starts), max(SCOUTS, len(starts))))  # Each gets its own theta.
+    return replace(found, starts=starts, least_log_evidence=-math.inf)

@@ -79,12 +79,18 @@ def _xlogy(x: Any, y: Any) -> Any:
 
 
 @overload(special.logsumexp, strict=False)
-def _logsumexp(a: Any) -> Any:
-    def of_all(a: Any) -> float:
+def _logsumexp(a: Any, axis: Any = None) -> Any:
+    def of_all(a: Any, axis: Any = None) -> float:
         top = float(a.max())
         return top + math.log(np.exp(a - top).sum()) if math.isfinite(top) else top
 
-    return of_all
+    def along(a: Any, axis: Any = None) -> Any:
+        rows = a.T if axis % 2 == 0 else a
+        return np.array([special.logsumexp(row) for row in rows])
+
+    if isinstance(axis, types.Integer):
+        return along if a.ndim == 2 else None
+    return of_all if axis is None or isinstance(axis, types.NoneType | types.Omitted) else None
 
 
 @overload(float, strict=False)

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import importlib
 import linecache
 import math
 import random
@@ -12,6 +13,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +24,8 @@ from dmcmc_cli.errors import ModelError, NotANumber
 from dmcmc_cli.files.source import Source
 
 _seeding = threading.RLock()
+_folders: list[str] = []  # of models, which were added to the path
+_helpers: list[str] = []  # modules that the last one imported from its own
 _OUT_OF_DOMAIN = re.compile(r"math domain error|expected a .* input|expected a number")  # by `math`
 
 
@@ -51,6 +55,31 @@ def _same_random_numbers() -> Iterator[None]:
             np.random.set_state(before[1])
 
 
+@contextmanager
+def _importing_beside(path: Path | None) -> Iterator[None]:
+    """Modules beside a file are imported afresh for it. They may have changed since the last run,
+    or another model's may have the same names."""
+    if path is None:
+        yield
+        return
+    while _helpers:
+        sys.modules.pop(_helpers.pop(), None)
+    if (folder := str(path.parent)) in _folders or folder not in sys.path:
+        _folders[:] = dict.fromkeys([folder, *_folders])
+        sys.path[:] = [*(entry for entry in sys.path if entry not in _folders), *_folders]
+    importlib.invalidate_caches()
+    before, usual = set(sys.modules), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # It would outlive an edit within the same second.
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = usual
+        for name in set(sys.modules) - before:
+            source, top = getattr(sys.modules[name], "__file__", None), name.partition(".")[0]
+            if source and Path(source).with_suffix("").is_relative_to(path.parent / top):
+                _helpers.append(name)
+
+
 class UserFile:
     """It is run from its text each time, so no cached bytecode can outlive an edit."""
 
@@ -66,10 +95,12 @@ class UserFile:
         vars(module).update(__file__=self.path, params=copy.deepcopy(self.params))
         sys.modules[module.__name__] = module  # dataclasses and numba look modules up there
         linecache.cache[self.path] = (len(text), None, text.splitlines(True), self.path)
-        beside = [str(self.source.path.parent)] if self.source.path else []
-        sys.path.extend(folder for folder in beside if folder not in sys.path)
         try:
-            with _same_random_numbers(), redirect_stdout(sys.stderr):
+            with (
+                _same_random_numbers(),
+                _importing_beside(self.source.path),
+                redirect_stdout(sys.stderr),
+            ):
                 exec(compile(text, self.path, "exec"), vars(module))
         except SyntaxError as error:
             raise ModelError(f"{self.name}, line {error.lineno}: {error.msg}.") from None
@@ -177,7 +208,9 @@ class UserFile:
     def blame(self, error: BaseException, when: str) -> ModelError:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == self.path]
         place = f", line {frames[-1].lineno} (`{frames[-1].line}`)" if frames else ""
-        is_numeric = isinstance(error, ArithmeticError) or _OUT_OF_DOMAIN.match(str(error))
+        is_numeric = isinstance(
+            error, ArithmeticError | np.linalg.LinAlgError
+        ) or _OUT_OF_DOMAIN.match(str(error))
         kind = NotANumber if is_numeric else ModelError
         return kind(f"{self.name}{place}: {type(error).__name__}: {error}, {when}.")
 
