@@ -63,7 +63,7 @@ def require_memory(n_bytes: float, what: str, remedy: str = "Make the problem sm
 def collect_garbage_seldom() -> None:
     """For a process of our own. Imports and a plain-Python model's states make many objects and
     no cycles, and searching them at the usual rate takes a fifth of a run."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pickle
 import sys
 import tempfile
 from contextlib import suppress
@@ -9,12 +10,44 @@ from functools import cache
 from pathlib import Path
 
 import numba
+from llvmlite.binding import address_of_symbol
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 _CHECKSUM_BYTES = 32
 
 
-def read(key: str) -> bytes | None:
+def load(key: str) -> CompileResult | None:
+    """numba's own cache would load damaged code, and first imports all that it can compile."""
+    if (stored := _read(key)) is None:
+        return None
+    (symbols, parts), context = pickle.loads(stored), cpu_target.target_context
+    rtsys.initialize(context)
+    if not all(map(address_of_symbol, symbols)):
+        context.refresh()  # It is slow, but some are defined only by the modules that it loads.
+    return CompileResult._rebuild(context, *parts) if all(map(address_of_symbol, symbols)) else None
+
+
+def store(key: str, result: CompileResult, users_module: str = "") -> None:
+    """With the symbols that the code needs, which must exist before it is loaded.
+
+    Only code that handles Python objects, as a user's `print` does, needs its function's
+    environment. To load the others would import much of numba and scipy.
+    """
+    if result.library.has_dynamic_globals:
+        return
+    module = result.library._final_module
+    needed = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
+    symbols = [name for name in needed if not name.startswith("llvm.")]
+    *parts, environments = result._reduce()
+    kept = [e for e in environments if e.consts or e.globals["__name__"] == users_module]
+    _write(key, serialize.dumps((symbols, (*parts, kept))))
+
+
+def _read(key: str) -> bytes | None:
     try:
         stored = _path(key).read_bytes()
     except OSError:
@@ -23,7 +56,7 @@ def read(key: str) -> bytes | None:
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
-def write(key: str, content: bytes) -> None:
+def _write(key: str, content: bytes) -> None:
     """Whole, even if another process is writing it too; or not at all, if there is no room."""
     path = _path(key)
     with suppress(OSError):
@@ -37,7 +70,8 @@ def write(key: str, content: bytes) -> None:
 
 def _path(key: str) -> Path:
     root = Path(os.environ.get("DMCMC_CACHE_DIR") or user_cache_path("dmcmc"))
-    name = hashlib.sha256(f"{sys.version} {numba.__version__} {key}".encode()).hexdigest()[:24]
+    machine = sys.version, numba.__version__, cpu_target.target_context.codegen().magic_tuple()
+    name = hashlib.sha256(f"{machine} {key}".encode()).hexdigest()[:24]
     return root / source_digest() / name
 
 

@@ -23,6 +23,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
 from numba.extending import lower_builtin
 
+from dmcmc_cli.compiled.structs import declarations
+
 # Fast-math without `nnan` and `ninf`: an impossible state has a log density of -inf.
 OPTIONS = {
     "_nrt": False,
@@ -33,6 +35,12 @@ OPTIONS = {
 # Left to itself, LLVM keeps to 256 bits even where there are wider registers.
 _WIDE = {'"prefer-vector-width"="512"', '"min-legal-vector-width"="512"'}
 _INLINED, _OUTLINED = {"alwaysinline"}, {"noinline", *_WIDE}
+# Passes for features that our code does not use.
+_NEEDLESS = {
+    "WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables",
+    "FindLiterallyCalls", "LiteralUnroll", "LiteralPropagationSubPipelinePass", "InlineOverloads",
+    "NopythonRewrites", "NoPythonSupportedFeatureValidation", "DumpParforDiagnostics",
+}  # fmt: skip
 _attributes: dict[Callable[..., Any], set[str]] = {}
 
 
@@ -75,6 +83,13 @@ class _Program(_Library):
         passes.run(self._final_module, builder)
 
 
+class _FragmentCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes[:] = [p for p in pipeline.passes if p[0].__name__ not in _NEEDLESS]
+        return [pipeline]
+
+
 class ProgramCompiler(compiler.Compiler):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
@@ -91,7 +106,8 @@ def _fragment(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> 
     library = _Fragment(target.codegen(), function.__qualname__)
     library.attributes = _attributes[function]
     contexts = cpu_target.typing_context, target
-    return compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, library)
+    given: Any = function, argument_types, None, flags, {}, library, _FragmentCompiler
+    return compiler.compile_extra(*contexts, *given)
 
 
 @cache
@@ -108,10 +124,13 @@ def call_template(function: Callable[..., Any], owner: Any = None) -> Any:
     return Call
 
 
-def declare(function: Callable[..., Any], *, outlined: bool = False, body: Any = None) -> None:
-    """Let compiled code call `function`; or, in its place, a `body` that only numba can run."""
-    body = body or function
-    _attributes[body] = _OUTLINED if outlined else _INLINED
+def declare_all() -> None:
+    while declarations:
+        _declare(*declarations.pop(0))
+
+
+def _declare(function: Callable[..., Any], body: Callable[..., Any], is_outlined: bool) -> None:
+    _attributes[body] = _OUTLINED if is_outlined else _INLINED
     infer_global(function, types.Function(call_template(body)))
 
     @lower_builtin(body, types.VarArg(types.Any))

@@ -6,11 +6,14 @@ never change, so LLVM is free to keep them in registers.
 """
 
 import hashlib
+from collections.abc import Callable
+from functools import cache
 from inspect import isfunction
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
@@ -19,10 +22,12 @@ from numba.extending import (
     lower_getattr_generic,
     models,
     register_model,
+    typeof_impl,
     unbox,
 )
 
 from dmcmc_cli.compiled.program import call_template
+from dmcmc_cli.compiled.structs import Struct
 
 
 class StructType(types.Type):
@@ -83,3 +88,23 @@ def _read_field(context: Any, builder: Any, struct: StructType, pointer: Any, na
     value = builder.load(place)
     value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return value
+
+
+_struct_type: Callable[..., StructType] = cache(StructType)
+_known_types: dict[Any, Any] = {}
+
+
+@typeof_impl.register(Struct)
+def _type_of(struct: Any, context: Any) -> StructType:
+    return _struct_type(type(struct), tuple([_type_of_field(part, context) for part in struct]))
+
+
+def _type_of_field(part: Any, context: Any) -> Any:
+    """A chain has hundreds of arrays and records, and numba works out each one's type afresh."""
+    if type(part) not in (np.ndarray, np.record):
+        return typeof_impl(part, context)
+    key = type(part), part.dtype, part.ndim, part.flags.num
+    return _known_types.get(key) or _known_types.setdefault(key, typeof_impl(part, context))
+
+
+type_of = typeof  # which now knows structs

@@ -19,13 +19,25 @@ from collections import namedtuple
 from collections.abc import Callable
 from functools import cache
 from inspect import isfunction
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
-from numba.extending import typeof_impl
 
-from dmcmc_cli.compiled.program import declare
-from dmcmc_cli.compiled.references import StructType
+
+class Declaration(NamedTuple):
+    """Compiled code may call `function`, and runs `body` in its place."""
+
+    function: Callable[..., Any]
+    body: Callable[..., Any]
+    is_outlined: bool
+
+
+# numba hears of them only if something must be compiled, since importing it takes a while.
+declarations: list[Declaration] = []
+
+
+def declare(function: Callable[..., Any], *, outlined: bool = False, body: Any = None) -> None:
+    declarations.append(Declaration(function, body or function, outlined))
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
@@ -82,23 +94,6 @@ class Struct(metaclass=_Declared):
         def _asdict(self) -> dict[str, Any]: ...
 
         def _replace(self, **changes: Any) -> Self: ...
-
-
-_struct_type: Callable[..., StructType] = cache(StructType)
-_known_types: dict[Any, Any] = {}
-
-
-@typeof_impl.register(Struct)
-def _type_of(struct: Any, context: Any) -> StructType:
-    return _struct_type(type(struct), tuple([_type_of_field(part, context) for part in struct]))
-
-
-def _type_of_field(part: Any, context: Any) -> Any:
-    """A chain has hundreds of arrays and records, and numba works out each one's type afresh."""
-    if type(part) not in (np.ndarray, np.record):
-        return typeof_impl(part, context)
-    key = type(part), part.dtype, part.ndim, part.flags.num
-    return _known_types.get(key) or _known_types.setdefault(key, typeof_impl(part, context))
 
 
 @dataclass_transform(kw_only_default=True)

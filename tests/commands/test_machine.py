@@ -42,10 +42,15 @@ def doubled(x):
 def test_a_damaged_cache_is_compiled_again(damage, monkeypatch, caplog):
     monkeypatch.setenv("DMCMC_CACHE_DIR", "cache")
     caplog.set_level("INFO")
-    assert entry_points.entry_point(doubled)(3) == 6
+
+    def in_a_new_process(x):
+        monkeypatch.setattr("dmcmc_cli.compiled.machine_code._compiled", {})
+        return entry_points.entry_point(doubled)(x)
+
+    assert in_a_new_process(3) == 6
     (path,) = Path("cache").glob("*/*")
     path.write_bytes(DAMAGE[damage](path.read_bytes()))
-    assert [entry_points.entry_point(doubled)(4) for _ in range(2)] == [8, 8]
+    assert [in_a_new_process(4) for _ in range(2)] == [8, 8]
     assert caplog.text.count("Compiling") == 2
 
 

@@ -7,7 +7,6 @@ import ctypes
 import hashlib
 import logging
 import math
-import pickle
 import warnings
 from collections import namedtuple
 from collections.abc import Callable
@@ -20,11 +19,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite.binding import address_of_symbol
-from numba.core import serialize
 from numba.core.compiler import CompileResult
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 from numba.extending import overload, overload_method
 
 from dmcmc_cli.compiled import cache
@@ -75,18 +70,11 @@ def python_address(callback: Any) -> int:
 
 
 def _loaded_or_compiled(file: UserFile, name: str, wrap: partial[Any]) -> CompileResult:
-    context, known = cpu_target.target_context, identity(file, name)
-    key = f"{known}{name}{wrap.func.__name__}{wrap.args}{context.codegen().magic_tuple()}"
-    if known and key in _loaded:
-        return _loaded[key]
+    known = identity(file, name)
+    key = f"{known}{name}{wrap.func.__name__}{wrap.args}"
     constants = {used: _constant(value) for used, value in captured(file, name).items()}
-    if stored := known and cache.read(key):
-        symbols, parts = pickle.loads(stored)
-        rtsys.initialize(context)
-        if not all(map(address_of_symbol, symbols)):
-            context.refresh()  # It is slow, but some are defined only by the modules that it loads.
-        if all(map(address_of_symbol, symbols)):
-            return _loaded.setdefault(key, CompileResult._rebuild(context, *parts))
+    if known and (stored := _loaded.get(key) or cache.load(key)):
+        return _loaded.setdefault(key, stored)
     log.info(f"Compiling {name} of {file.name}.")
     import_module("dmcmc_cli.models.user.numpy_extras")
     # Code from two processes may meet in a third, where only this tells their symbols apart.
@@ -94,24 +82,9 @@ def _loaded_or_compiled(file: UserFile, name: str, wrap: partial[Any]) -> Compil
     signature, function = wrap(_jitted(file, constants, suffix)[name])
     function.__qualname__ += suffix
     result = numba.njit(signature, no_cfunc_wrapper=False)(function).overloads.popitem()[1]
-    if known and not result.library.has_dynamic_globals:
-        cache.write(key, _stored(result, file))
-        _loaded[key] = result
+    if known:
+        cache.store(key, _loaded.setdefault(key, result), file.module.__name__)
     return result
-
-
-def _stored(result: CompileResult, file: UserFile) -> bytes:
-    """The symbols that the code needs, which must exist before it is loaded; and the code.
-
-    Only code that handles Python objects, as `print` does, needs its function's environment.
-    To load the others would import much of numba and scipy.
-    """
-    module = result.library._final_module
-    needed = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
-    symbols = [name for name in needed if not name.startswith("llvm.")]
-    *parts, environments = result._reduce()
-    own = [e for e in environments if e.consts or e.globals["__name__"] == file.module.__name__]
-    return serialize.dumps((symbols, (*parts, own)))
 
 
 def _jitted(file: UserFile, constants: dict[str, Any], suffix: str) -> dict[str, Any]:
