@@ -12,9 +12,7 @@ import commands
 import linkage
 import numpy as np
 import selection
-import small_gaussian
 import spins
-import variational
 from common import ROOT, SCRATCH, command, public
 from problems import GAUSSIAN, autoregressive, lattice
 
@@ -40,9 +38,7 @@ def problems():
             yield name.format(size), "sample", lambda m=make, s=size: commands.config_for(m(s))
     rates = {
         "informed step": lambda: fixed(GAUSSIAN, "informed", 4 * 10**6),
-        "informed step, plain": lambda: fixed(
-            small_gaussian.in_file(), "informed", 10**5, chains=1
-        ),
+        "informed step, plain": lambda: fixed(commands.own_model(5, True), "informed", 10**5),
         "scan, 256²": lambda: fixed(lattice(256, 0.3), "scan", 2 * 10**8),
         "scan, dense glass": lambda: fixed(spins.glass(), "scan", 5 * 10**6),
         "jumps, 256²": lambda: fixed(lattice(256, 1.0), "rejection_free", 10**6, initial=1),
@@ -70,7 +66,7 @@ def problems():
         "linkage, FEBRL": lambda: linkage.starter(linkage.files.febrl()),
         "linkage, survey": lambda: linkage.starter(linkage.files.survey(), block_on=["IREG"]),
     }
-    fits = {f"vi, {name}": lambda n=name: variational.problems()[n] for name in variational.TUNED}
+    fits = {"vi, breast cancer": lambda: selection.real("cancer.csv", kind="logistic")}
     fits["vi, 10,000 × 1,000"] = lambda: autoregressive(10_000, 1000, "logistic", rho=0.5)
     yield from ((name, "sample", make) for name, make in rates.items())
     for verb, group in (("sample", targets), ("vi", fits)):

@@ -129,7 +129,7 @@ def compare():
         for method, seconds in (("naive", 45), ("informed", 15), ("auto", 10))
     ]
     table = dm.load(command("compare", {"seed": 1, "target": region, "compare": variants})["out"])
-    publish("linkage-compare", table.compare.drop(columns="ess_per_step"))
+    publish("linkage-compare", table.compare.drop(columns=["ess_per_step", "speedup"]))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
-"""Variable selection beside millipede, and at scale.
+"""Variable selection beside BoomSpikeSlab, over many seeds, and at scale.
 
 Efficiency is the inverse of (variance between seeds, summed over predictors) × (seconds).
 """
-
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,8 @@ from problems import autoregressive
 
 import dmcmc_cli as dm
 
-PEER_SECONDS, PEER_SEEDS, OUR_SEEDS = 4, 4, 6
+PEER_SECONDS, SEEDS, TAIL_SEEDS = 3, 5, 10
+MIXED = 0.1  # a gap between seeds, beyond which a ratio is an extrapolation
 
 
 def real(name, response="y", kind="linear", **keys):
@@ -20,6 +19,12 @@ def real(name, response="y", kind="linear", **keys):
 
 
 GENOTYPES = real("n3finemapping.csv", "y1", exclude=["y2"])
+HARD = {
+    "Breast cancer, logistic, 569 × 30": real("cancer.csv", kind="logistic"),
+    "Riboflavin, 71 × 4,088": real("riboflavin.csv"),
+    "Colon cancer, logistic, 62 × 2,000": real("alon.csv.gz", kind="logistic"),
+    "Leukaemia, logistic, 38 × 7,129": real("golub_train.csv.gz", kind="logistic", positive="AML"),
+}
 
 
 def as_frame(target):
@@ -30,41 +35,30 @@ def as_frame(target):
     return ((frame - frame.mean()) / frame.std()).copy().assign(y=y)
 
 
-def distinct(target):
-    """millipede fails on collinear columns, so both tools go without them."""
-    x = as_frame(target).drop(columns="y")
-    copies = x.columns[(np.tril(np.abs(np.corrcoef(x.T)), -1) > 0.99).any(axis=1)]
-    return target | {"exclude": [*target["exclude"], *copies]}
-
-
 def inefficiency(pips, seconds):
     return np.var(pips, axis=0, ddof=1).sum() * np.mean(seconds)
 
 
-def against_millipede(name, target, goal):
+def against_boom(name, target, expected):
+    """Each tool has one core."""
     kind, frame = target["kind"].split("_")[0], as_frame(target)
-    if kind == "linear":  # millipede's g-prior covers the intercept, where ours is flat.
-        frame["y"] -= frame["y"].mean()
     frame.to_csv(SCRATCH / "frame.csv", index=False)
-    try:
-        theirs = peer("run_millipede.py", SCRATCH / "frame.csv", kind, PEER_SECONDS, PEER_SEEDS, 10)
-    except subprocess.CalledProcessError:
-        return {"Problem": f"{name}: millipede fails"}
-    prior = {"inclusion": {"expected": 10}} | ({"sd": 2} if kind == "logistic" else {})
-    runs = [
-        dm.sample({"seed": seed, "target": target | {"prior": prior}}) for seed in range(OUR_SEEDS)
-    ]
+    chance = expected / (frame.shape[1] - 1)
+    theirs = peer("run_boom.R", SCRATCH / "frame.csv", kind, PEER_SECONDS, SEEDS, chance)
+    config = {"target": target | {"prior": {"inclusion": chance}}, "run": {"workers": 1}}
+    runs = [dm.sample(config | {"seed": seed}) for seed in range(SEEDS)]
     pips = [run.inclusion["probability"] for run in runs]
     seconds = [run.seconds["inference"] for run in runs]
+    gap = np.abs(np.subtract(*theirs["pips"][:2])).max()
     return {
         "Problem": name,
-        "millipede: s": np.mean(theirs["seconds"]),
-        "its gap between seeds": np.abs(np.subtract(*theirs["pips"][:2])).max(),
+        "BoomSpikeSlab: s": np.mean(theirs["seconds"]),
+        "its gap between seeds": gap,
         "dmcmc: s": np.mean(seconds),
         "our gap": np.abs(pips[0] - pips[1]).max(),
         "gap between tools": np.abs(np.mean(pips, axis=0) - np.mean(theirs["pips"], axis=0)).max(),
         "Ratio": inefficiency(theirs["pips"], theirs["seconds"]) / inefficiency(pips, seconds),
-        "Goal": goal,
+        "Extrapolated": gap > MIXED,
     }
 
 
@@ -82,20 +76,28 @@ def beside_peer():
     for kind in ("linear", "logistic"):  # Compiles.
         dm.sample({"target": autoregressive(100, 20, kind)})
     rows = [
-        against_millipede("Linear, p = 1,000", autoregressive(500, 1000), 500),
-        against_millipede("Linear, p = 5,000", autoregressive(500, 5000), 1000),
-        against_millipede("Logistic, p = 200", autoregressive(1000, 200, "logistic"), 500),
-        against_millipede("Genotypes, without near copies", distinct(GENOTYPES), np.nan),
-        against_millipede("Riboflavin, 71 × 4,088", real("riboflavin.csv"), np.nan),
+        against_boom("Growth, 72 × 41", real("fls_growth.csv"), 7),
+        against_boom("Breast cancer, logistic, 569 × 30", real("cancer.csv", kind="logistic"), 7),
+        against_boom("Synthetic, 500 × 1,000", autoregressive(500, 1000), 10),
     ]
     publish("selection", rows)
+
+
+def tails():
+    rows = []
+    for name, target in HARD.items():
+        runs = [dm.sample({"seed": seed + 1, "target": target}) for seed in range(TAIL_SEEDS)]
+        seconds = [run.seconds["inference"] for run in runs]
+        row = {"Problem": name, "Converged": f"{sum(r.converged for r in runs)} of {TAIL_SEEDS}"}
+        rows.append(
+            row | {"Least s": min(seconds), "Median": np.median(seconds), "Most": max(seconds)}
+        )
+    publish("tails", rows)
 
 
 def scale():
     problems = {
         "Genotypes, 574 × 1,001": lambda: GENOTYPES,
-        "Riboflavin, 71 × 4,088": lambda: real("riboflavin.csv"),
-        "Breast cancer, logistic, 569 × 30": lambda: real("cancer.csv", kind="logistic"),
         "Linear, 2,000 × 50,000": lambda: autoregressive(2000, 50_000),
         "Linear, 1,000,000 × 100": lambda: autoregressive(10**6, 100),
         "Logistic, 2,000 × 50,000": lambda: autoregressive(2000, 50_000, "logistic"),
@@ -105,4 +107,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    run_parts(beside_peer, scale)
+    run_parts(beside_peer, tails, scale)

@@ -1,4 +1,4 @@
-"""Spin models beside dwave-samplers and peapods, their growth with size, and the UAI networks."""
+"""Spin models beside dwave-samplers and peapods, their growth, and networks beside pyAgrum."""
 
 import time
 
@@ -50,12 +50,12 @@ def ess_per_draw(trace):
     return np.median([float(array_stats.ess(window, method="mean")) for window in windows]) / WINDOW
 
 
-def energy_rate(target, sites, acceptance, chains):
+def energy_rate(target, sites, acceptance):
     """ESS a second, from draws about a sweep's worth of flips apart, as dwave is credited."""
     config = {"seed": 1, "target": target, "sampler": {"tempering": "off"}}
     method = dm.sample(config | {"run": {"initial": 1, "seconds": 1.5}}).method
     thin = round(sites * (1 if method == "scan" else acceptance))
-    run = {"initial": 1, "chains": chains, "thin": thin, "warmup": 500 * thin, "steps": 3000 * thin}
+    run = {"initial": 1, "chains": 1, "thin": thin, "warmup": 500 * thin, "steps": 3000 * thin}
     result = dm.sample(config | {"sampler": {"method": method}, "run": run})
     traces = [trace.to_numpy() for _, trace in result.draws.groupby("chain")["energy"]]
     seconds = result.seconds["sampling"]
@@ -63,7 +63,7 @@ def energy_rate(target, sites, acceptance, chains):
     return ess / seconds, method, 1e9 * seconds / run["steps"]
 
 
-def against_dwave(name, target, goal):
+def against_dwave(name, target):
     model = model_of(load_config({"target": target}))
     edges, (graph, couplings) = model.edges, model.edges.both_ways()
     arrays = {"first": edges.first, "second": edges.second, "values": edges.values, "h": model.h}
@@ -72,17 +72,14 @@ def against_dwave(name, target, goal):
     per_sweep = ess_per_draw(trace[500:])
     sweeps = 10**8 // len(model.h) // (20 if "edges" in target else 1)
     sweep = peer("run_dwave.py", SCRATCH / "model.npz", model.beta, sweeps)["sweep"]
-    one, method, step = energy_rate(target, len(model.h), acceptance, 1)
-    both = energy_rate(target, len(model.h), acceptance, 4)[0]
+    one, method, step = energy_rate(target, len(model.h), acceptance)
     return {
         "Problem": name,
         "dwave: ns an attempt": 1e9 * sweep / len(model.h),
         "its ESS/s": per_sweep / sweep,
         "auto chose": method,
         "ns a step": step,
-        "Ratio, one core": one * sweep / per_sweep,
-        "Ratio, two cores": both * sweep / per_sweep,
-        "Goal": goal,
+        "Ratio": one * sweep / per_sweep,
     }
 
 
@@ -167,11 +164,32 @@ def networks():
     publish("networks", [network("Grids_11", 390.07717), network("Segmentation_11", -55.25304, 60)])
 
 
+def against_pyagrum(name):
+    config = {"target": {"kind": "markov_network", "file": (path := public(f"{name}.bif"))}}
+    theirs, ours = [peer("run_pyagrum.py", path) for _ in range(3)], dm.sample(config).marginals
+    found = ours.groupby("variable")["probability"]
+    gap = max(np.abs(rows - theirs[0]["marginals"][key]).max() for key, rows in found)
+    runs = [command("sample", config) for _ in range(3)]
+    return {
+        "Network": name,
+        "Variables": found.ngroups,
+        "Largest difference": gap,
+        "pyAgrum: inference s": np.median([run["seconds"] for run in theirs]),
+        "its process": np.median([run["process"] for run in theirs]),
+        "dmcmc: inference s": np.median([run["seconds"]["inference"] for run in runs]),
+        "our command": np.median([run["wall"] for run in runs]),
+    }
+
+
+def bayesian():
+    names = "hailfinder", "win95pts", "pathfinder", "pigs", "andes"
+    publish("bayesian", list(map(against_pyagrum, names)))
+
+
 def beside_peer():
-    goals = {0.3: 4, 0.7: 4, 1.0: 20}
-    rows = [against_dwave(f"256², β = {b}", lattice(256, b), goal) for b, goal in goals.items()]
-    publish("spins", [*rows, against_dwave("Dense glass of 1,000, β = 0.8", glass(), np.nan)])
+    rows = [against_dwave(f"256², β = {b}", lattice(256, b)) for b in (0.3, 0.7, 1.0)]
+    publish("spins", [*rows, against_dwave("Dense glass of 1,000, β = 0.8", glass())])
 
 
 if __name__ == "__main__":
-    run_parts(beside_peer, critical, growth, networks)
+    run_parts(beside_peer, critical, growth, networks, bayesian)
