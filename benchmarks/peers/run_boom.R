@@ -13,6 +13,7 @@ if (args[2] == "linear") {  # Zellner's prior with g = n
 } else {
   precision <- diag(1 / c(10, rep(2.5, ncol(x)))^2)
   prior <- SpikeSlabGlmPriorDirect(rep(0, ncol(x) + 1), precision, chances)
+  class(prior) <- c(class(prior), "SpikeSlabGlmPrior")  # which logit.spike asks for
   sampler <- logit.spike
 }
 run <- function(sweeps, seed) {

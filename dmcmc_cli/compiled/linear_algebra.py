@@ -57,3 +57,21 @@ def multiply_transposed(factor: Floats, vector: Floats) -> None:
         for k in range(i):
             vector[k] += factor[i, k] * vector[i]
         vector[i] *= factor[i, i]
+
+
+@outline
+def invert_from_root(matrix: Floats, n: int) -> None:
+    """Replace a Cholesky factor L by the whole inverse of L Lᵀ, by way of L's own."""
+    for i in range(n):
+        matrix[i, i] = scale = 1.0 / matrix[i, i]
+        for j in range(i):
+            total = 0.0
+            for k in range(j, i):
+                total += matrix[i, k] * matrix[k, j]
+            matrix[i, j] = -scale * total
+    for i in range(n):
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(i, n):
+                total += matrix[k, i] * matrix[k, j]
+            matrix[i, j] = matrix[j, i] = total

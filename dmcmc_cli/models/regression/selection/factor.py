@@ -5,6 +5,9 @@ H b_A. For every inactive column it holds the residual variance d and the residu
 with the response, so that adding the column explains r² / d more. As in the SWEEP operator, an
 active column has d = -H_jj and r = its coefficient: the same formula then scores its removal.
 A change costs one pass over the active columns' rows of G.
+
+Among nearly collinear columns, such as those of a spectrum, each update multiplies the rounding
+errors of the last. Such a fit is *shaky*, and is made afresh by Cholesky after every change.
 """
 
 import math
@@ -13,17 +16,27 @@ import numpy as np
 
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, outline
-from dmcmc_cli.compiled.linear_algebra import cholesky, solve_lower
+from dmcmc_cli.compiled.linear_algebra import (
+    cholesky,
+    invert_from_root,
+    solve_lower,
+    solve_transposed,
+)
 from dmcmc_cli.compiled.vector import add_scaled, copy, dot, fill, unsigned
 from dmcmc_cli.models.regression.g_prior import SINGULAR
 
 OUT = -1
+SHAKY = 1e4  # a variance inflation factor
+MOST_DRIFT = 1e-7  # between two ways to a pivot, as a share of it
+BLOCK = 64  # columns that are whitened at a time
 
 
 class Fit(Record):
     count: int = 0
     explained: float = 0.0  # bᵀ H b
     log_det: float = 0.0  # of G_AA
+    is_shaky: bool = False
+    is_spoilt: bool = False  # whether it must be made afresh
 
 
 class Factor(Struct):
@@ -38,6 +51,7 @@ class Factor(Struct):
     # Scratch:
     lever: Floats
     residual: Floats
+    whitened: Floats
     block: Floats
     block_vector: Floats
     block_columns: Ints
@@ -55,6 +69,7 @@ class Factor(Struct):
             covariances=np.zeros(width),
             lever=np.zeros(capacity),
             residual=np.zeros(width),
+            whitened=np.zeros((capacity, BLOCK)),
             block=np.zeros((largest_group, largest_group)),
             block_vector=np.zeros(largest_group),
             block_columns=np.zeros(largest_group, np.int64),
@@ -63,6 +78,7 @@ class Factor(Struct):
     def clear(self) -> None:
         """The caller then sets each column's variance and covariance."""
         self.fit.count, self.fit.explained, self.fit.log_det = 0, 0.0, 0.0
+        self.fit.is_shaky = self.fit.is_spoilt = False
         fill(self.places, OUT)
 
     def toggle(self, column: int) -> None:
@@ -78,15 +94,44 @@ class Factor(Struct):
             fill(self.residual, 0.0)
         _pivot(self, pivot, rho)
         if place == OUT:
+            self.fit.is_spoilt |= abs(self.residual[column] - pivot) > MOST_DRIFT * pivot
             self.append(column, pivot, rho)
         else:
             self.remove(column, place)
             self.variances[column], self.covariances[column] = -1.0 / pivot, -rho / pivot
-        for a in range(self.fit.count):
-            self.variances[unsigned(self.active[a])] = -self.inverse[a, a]
-            self.covariances[unsigned(self.active[a])] = self.coefficients[a]
+        was_shaky = self.fit.is_shaky
+        self.score_removals()
+        self.fit.is_spoilt |= was_shaky | self.fit.is_shaky
         self.fit.explained += rho * rho / pivot
         self.fit.log_det += math.log(abs(pivot))
+
+    def score_removals(self) -> None:
+        is_shaky = False
+        for a in range(self.fit.count):
+            own = unsigned(self.active[a])
+            self.variances[own], self.covariances[own] = -self.inverse[a, a], self.coefficients[a]
+            is_shaky |= self.inverse[a, a] * self.rows[a, own] > SHAKY
+        self.fit.is_shaky = is_shaky
+
+    @outline
+    def make_afresh(self) -> None:
+        """The caller first sets every column's variance and covariance, as for an empty fit."""
+        k, root, response = self.fit.count, self.inverse, self.coefficients[: self.fit.count]
+        self.fit.log_det, ridge = -math.inf, 0.0
+        while self.fit.log_det == -math.inf and ridge < 1.0:
+            for a in range(k):
+                for b in range(a):
+                    root[a, b] = self.rows[a, unsigned(self.active[b])]
+                root[a, a] = self.variances[self.active[a]] * (1.0 + ridge)
+                response[a] = self.covariances[self.active[a]]
+            self.fit.log_det, ridge = cholesky(root, k, 0.0), 100.0 * ridge + 1e-14
+        solve_lower(root, response)
+        self.fit.explained, self.fit.is_spoilt = dot(response, response), False
+        for first in range(0, len(self.variances), BLOCK):
+            _condition_block(self, first, min(BLOCK, len(self.variances) - first))
+        solve_transposed(root, response)
+        invert_from_root(root, k)
+        self.score_removals()
 
     def regress(self, column: int) -> None:
         """Set `lever` to an inactive column's coefficients on the active ones."""
@@ -191,6 +236,22 @@ def _rescore(factor: Factor, count: int) -> None:
         for j in range(count):
             variances[j] -= row[j] * (u[j] + entry * row[j])
             covariances[j] -= row[j] * coefficient
-    for a in range(k):
-        variances[factor.active[a]] = -factor.inverse[a, a]
-        covariances[factor.active[a]] = factor.coefficients[a]
+    factor.score_removals()
+    factor.fit.is_spoilt |= factor.fit.is_shaky
+
+
+@outline
+def _condition_block(factor: Factor, first: int, count: int) -> None:
+    """While `inverse` holds the Cholesky factor L, and `coefficients` L⁻¹ b."""
+    root, end = factor.inverse, first + count
+    variances, covariances = factor.variances[first:end], factor.covariances[first:end]
+    for a in range(factor.fit.count):
+        own = factor.whitened[a][:count]
+        copy(own, factor.rows[a][first:end])
+        for b in range(a):
+            add_scaled(own, -root[a, b], factor.whitened[b][:count])
+        scale, response = 1.0 / root[a, a], factor.coefficients[a]
+        for j in range(count):
+            own[j] *= scale
+            variances[j] -= own[j] * own[j]
+            covariances[j] -= own[j] * response

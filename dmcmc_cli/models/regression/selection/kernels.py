@@ -82,6 +82,7 @@ def redraw_subset(walk: SelectionWalk, rng: Variates) -> None:
             factor.rows[a, slot] = walk.gram.entry(working.columns, factor.active[a], slot)
     walk.unconditioned(n_subset)
     factor.rescore(n_subset)
+    walk.mend()
 
 
 class Leaps(Kernel):

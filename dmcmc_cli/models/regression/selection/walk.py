@@ -23,8 +23,7 @@ from dmcmc_cli.models.regression.selection.heredity import Heredity
 from dmcmc_cli.models.regression.selection.wide_terms import WideTerms
 
 NO_SLOT = -1
-# Rounding error builds up with each update, and at once after a nearly singular one.
-MOST_UPDATES, SHAKY = 8192, 1e-4
+MOST_UPDATES = 8192  # Rounding error builds up with each.
 
 
 class WorkingGram(Struct):
@@ -146,7 +145,12 @@ class SelectionWalk(BitWalk):
         _flip(self, move, True)
         if self.sums.updates > MOST_UPDATES:
             self.restore()
+        self.mend()
         return move
+
+    def mend(self) -> None:
+        if self.factor.fit.is_spoilt:
+            _make_afresh(self)
 
     def restore(self) -> None:
         _refit(self)
@@ -246,8 +250,6 @@ def _toggle_column(walk: SelectionWalk, column: int) -> None:
         copy(row[gram.n_subset :], gram.cross[columns[column]])
         for slot in range(gram.n_subset):
             row[slot] = gram.entry(columns, column, slot)
-    elif -SHAKY * factor.variances[column] * gram.diagonal[columns[column]] > 1.0:
-        walk.sums.updates = MOST_UPDATES
     factor.toggle(column)
 
 
@@ -288,6 +290,14 @@ def _refit(walk: SelectionWalk) -> None:
         if x[working.predictors[slot]]:
             _flip(walk, slot, False)
     sums.updates = 0
+    walk.follow_fit()
+    walk.mend()
+
+
+@outline
+def _make_afresh(walk: SelectionWalk) -> None:
+    walk.unconditioned(len(walk.working.columns))
+    walk.factor.make_afresh()
     walk.follow_fit()
 
 
