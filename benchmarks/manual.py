@@ -1,22 +1,37 @@
-"""The machine, and the README's output, picture, and summary of the other scripts' tables."""
+"""The machine; the output and pictures of the manual; and the README's summary of the tables."""
 
 import io
 import os
 import platform
 import re
+import textwrap
 from importlib.metadata import version
 from pathlib import Path
 
 import matplotlib
-from common import ROOT, publish, published, rewrite
-from problems import autoregressive
+from common import ROOT, publish, published, rewrite, run_parts
 
 import dmcmc_cli as dm
 from dmcmc_cli.cli.display import print_frame
 from dmcmc_cli.limits import cores
-from dmcmc_cli.report import canvas, plots
+from dmcmc_cli.report import canvas
 
-README = ROOT / "README.md"
+README, DOCS, CONFIGS = ROOT / "README.md", ROOT / "docs", ROOT / "configs"
+ODDS = ["variable", "mean", "sd", "odds_ratio", "or_low", "or_high"]
+# By page: a command, its config, the rows to show, and a plot.
+GUIDES = {
+    "selection": ("sample", "selection", lambda r: r.inclusion, "Inclusion"),
+    "regression": ("vi", "logistic", lambda r: r.coefficients[ODDS], "Effects"),
+    "fine-mapping": ("sample", "fine_mapping", lambda r: r.credible_sets, "The locus"),
+    "linkage": ("sample", "deduplication", lambda r: r.weights[:8], "Link probabilities"),
+    "spins": (
+        "sample",
+        "ising_sweep",
+        lambda r: r.summary.query("variable == 'abs_magnetization'"),
+        "The sweep",
+    ),
+    "own-model": ("sample", "change_point", lambda r: r.summary, "Marginal probabilities"),
+}
 
 
 def machine():
@@ -31,39 +46,43 @@ def machine():
     publish("machine", [row | {name: version(name) for name in ("numpy", "numba")}])
 
 
+def as_printed(table, *lines):
+    os.environ["COLUMNS"], screen = "110", io.StringIO()
+    print_frame(table, screen)
+    shown = [line.rstrip() for line in screen.getvalue().splitlines()]
+    return "\n".join(["```text", *shown, *textwrap.wrap(" ".join(lines), 110), "```\n"])
+
+
 def output():
-    os.environ["COLUMNS"], screen = "120", io.StringIO()
-    result = dm.compare(ROOT / "configs" / "gaussian.yaml")
-    print_frame(result.compare, screen)
-    lines = [line.rstrip() for line in screen.getvalue().splitlines()]
-    rewrite("output", "\n".join(["```text", *lines, result.verdict, "```\n"]), README)
+    result = dm.compare(CONFIGS / "permeability.yaml")
+    rewrite("output", as_printed(result.compare, result.verdict), README)
 
 
-def picture():
-    target = autoregressive(500, 1000) | {"prior": {"inclusion": {"expected": 10}}}
-    subject = canvas.Subject(dm.sample({"seed": 1, "target": target}), None)
-    with matplotlib.rc_context(canvas.STYLE):
-        plots.inclusion_in_order(subject).figure.savefig(ROOT / "docs" / "inclusion.png", dpi=100)
+def guides():
+    for page, (verb, name, table, title) in GUIDES.items():
+        result = getattr(dm, verb)(CONFIGS / f"{name}.yaml")
+        rewrite("output", as_printed(table(result), result.verdict), DOCS / f"{page}.md")
+        with matplotlib.rc_context(canvas.STYLE):
+            result.plots()[title].savefig(DOCS / "pictures" / f"{page}.png", dpi=80)
 
 
 def headline():
     def span(ratios):
-        return " to ".join(f"{float(f'{ratio:.2g}'):,g}" for ratio in (ratios.min(), ratios.max()))
+        ends = dict.fromkeys(float(f"{ratio:.2g}") for ratio in (ratios.min(), ratios.max()))
+        return " to ".join(f"{end:,g}" for end in ends)
 
-    selection, fits, spins = map(published, ("selection", "vi", "spins"))
+    selection = published("selection").query("Extrapolated == 'no'")["Ratio"]
     rows = [
-        ("Variable selection, three synthetic problems", "millipede", selection["Ratio"][:3]),
-        ("The same, on two real wide data sets", "millipede", selection["Ratio"][3:]),
-        ("Logistic regression, the fit", "NumPyro, BlackJAX", fits["Fit ratio"]),
-        ("The same, the whole command", "NumPyro, BlackJAX", fits["Process ratio"]),
-        ("Ising models", "dwave-samplers (C++, one core)", spins["Ratio, two cores"]),
+        ("Selection among tens of predictors", "BoomSpikeSlab", selection),
+        ("Regression, the whole command", "PyMC's NUTS", published("studies-speed")["Ratio"]),
+        ("Fine-mapping", "susieR", published("fine-mapping")["Ratio"]),
+        ("The critical Ising model", "peapods", published("critical")["Ratio"]),
+        ("Other Ising models", "dwave-samplers", published("spins")["Ratio"]),
+        ("A change point, as your own model", "PyMC", published("change-point")["Times"]),
     ]
     table = [{"Job": job, "Against": peer, "Times faster": span(x)} for job, peer, x in rows]
     publish("headline", table, README)
 
 
 if __name__ == "__main__":
-    machine()
-    output()
-    picture()
-    headline()
+    run_parts(machine, output, guides, headline)

@@ -25,6 +25,7 @@ DEFAULT_VARIANTS: list[dict[str, Any]] = [
 ]
 # A table may leave out its rows below this probability, so an absent row counts as that much.
 LEAST_LISTED = 0.01
+DOUBTFUL = 0.05
 
 
 def variants_of(config: Config) -> dict[str, Config]:
@@ -98,7 +99,7 @@ def _target_key(config: Config) -> str:
 
 def _sampler_row(name: str, run: Result, exact: Result | None) -> dict[str, Any]:
     chains, seconds = run.chains, run.run["seconds"]["sampling"]
-    ess, steps = run.summary["ess"].min(), chains["steps"].sum()
+    ess, steps = _least_ess(run), chains["steps"].sum()
     row = {
         "name": name,
         "acceptance_rate": chains["acceptance_rate"].mean(),
@@ -108,6 +109,17 @@ def _sampler_row(name: str, run: Result, exact: Result | None) -> dict[str, Any]
         "converged": run.run["converged"],
     }
     return row | ({"max_error": _max_error(run, exact)} if exact else {})
+
+
+def _least_ess(run: Result) -> float:
+    """Where the answer is a table of probabilities, those in doubt count too: each is worth as many
+    independent draws as would give its error. A model's size can mix while its members do not."""
+    table, sizes = run.table(), [run.summary["ess"]]
+    if {"probability", "mcse"} <= set(table):
+        doubtful = table[table["probability"].between(DOUBTFUL, 1 - DOUBTFUL)]
+        chances = doubtful["probability"]
+        sizes.append(chances * (1 - chances) / doubtful["mcse"] ** 2)
+    return float(pd.concat(sizes).min())
 
 
 def _max_error(run: Result, exact: Result) -> float:

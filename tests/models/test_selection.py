@@ -18,6 +18,8 @@ from helpers import (
 from scipy import special, stats
 
 import dmcmc_cli as dm
+from dmcmc_cli.commands.jobs import model_of
+from dmcmc_cli.config import load_config
 from dmcmc_cli.inference import simulation
 from dmcmc_cli.models.regression.selection import working_set
 
@@ -375,3 +377,17 @@ def test_units_however_extreme_change_no_probability(kind, scale):
     usual, found = (dm.sample(config(regression(d, kind))).inclusion for d in (data, scaled))
     errors = np.hypot(usual["mcse"], found["mcse"])
     assert_within_error(found["probability"], errors, usual["probability"], slack=1e-6)
+
+
+@pytest.mark.parametrize("p", [14, 300])
+def test_a_spectrum_of_nearly_collinear_columns_is_scored_as_a_fresh_fit_scores_it(p):
+    """Smooth curves with a little noise, whose variance inflation factors pass a million."""
+    rng, channels = np.random.default_rng(0), np.linspace(0, 1, p)
+    curves = np.cos(np.outer(np.arange(12), 3 * channels)) / 2.5 ** np.arange(12)[:, None]
+    x = (loadings := rng.normal(size=(80, 12))) @ curves + 3e-4 * rng.normal(size=(80, p))
+    data = pd.DataFrame(x).add_prefix("x").assign(y=loadings[:, :8].sum(1) + rng.normal(0, 0.1, 80))
+    settings = config(regression(data), "tempered_gibbs", steps=3000) | {"output": {"states": True}}
+    draws, model = dm.sample(settings).draws[::20], model_of(load_config(settings))
+    truth = [model.log_target(x) for x in draws.iloc[:, -p:].to_numpy(np.int8)]
+    assert draws["size"].mean() > 6
+    np.testing.assert_allclose(draws["log_target"], truth, atol=1e-3)
