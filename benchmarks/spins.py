@@ -53,7 +53,7 @@ def ess_per_draw(trace):
 def energy_rate(target, sites, acceptance):
     """ESS a second, from draws about a sweep's worth of flips apart, as dwave is credited."""
     config = {"seed": 1, "target": target, "sampler": {"tempering": "off"}}
-    method = dm.sample(config | {"run": {"initial": 1, "seconds": 1.5}}).method
+    method = dm.sample(config | {"run": {"initial": 1, "seconds": 9}}).method
     thin = round(sites * (1 if method == "scan" else acceptance))
     run = {"initial": 1, "chains": 1, "thin": thin, "warmup": 500 * thin, "steps": 3000 * thin}
     result = dm.sample(config | {"sampler": {"method": method}, "run": run})

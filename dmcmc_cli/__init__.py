@@ -1,4 +1,4 @@
-"""Informed MCMC on discrete spaces, and variational logistic regression.
+"""Informed MCMC on discrete spaces, and Bayesian regression.
 
 Each function takes a config (a path or a dict) and returns a `Result`, whose attributes are the
 run's tables. Imports are deferred, so that `dmcmc --help` and `dmcmc vi` never wait for numba.

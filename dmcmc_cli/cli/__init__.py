@@ -18,8 +18,8 @@ _RUN = click.Path(file_okay=False, readable=False)
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(dmcmc_cli.__version__, prog_name="dmcmc")
 def main() -> None:
-    """Bayesian inference from one YAML file: informed MCMC on discrete spaces, and variational
-    logistic regression.
+    """Bayesian inference from one YAML file: informed MCMC on discrete spaces, and Bayesian
+    regression.
 
     \b
     Example:
