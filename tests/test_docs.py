@@ -40,6 +40,8 @@ def blocks(page, language):
 def test_every_config_runs(path):
     command = re.search(r"#   dmcmc (\w+) configs/|$", path.read_text())[1] or "sample"
     brief = ["run.steps=300", "run.warmup=0", "run.chains=2"]
+    if path.stem in ("boltzmann", "blocks"):  # The same kernel serves other tests.
+        brief += ["sampler.method=scan"]
     if path.parent.name == "paper":  # One sampler will do. The others are tested elsewhere.
         brief += ["compare=[{name: naive, sampler: {method: naive}}]"]
     outcome = dmcmc(command, path, "--out", "out", *(f"--set={item}" for item in brief))

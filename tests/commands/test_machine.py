@@ -65,7 +65,7 @@ def test_ctrl_c_waits_for_llvm_and_then_ends_the_run(monkeypatch):
 
     monkeypatch.setenv("DMCMC_CACHE_DIR", "cache")
     monkeypatch.setattr(JITCodeLibrary, "_finalize_specific", interrupted)
-    monkeypatch.setattr("dmcmc_cli.inference.chain.advance._compiled", {})
+    monkeypatch.setattr("dmcmc_cli.compiled.machine_code._compiled", {})
     path = write("c.yaml", config(SMALL_GAUSSIAN, "naive", seconds=10))
     assert dmcmc("sample", path, "--out", "out").exit_code == 130
     assert survived and dm.load("out").status == "interrupted"

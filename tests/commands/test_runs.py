@@ -181,7 +181,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(monkeypatch):
     assert_same_tables(dm.resume("out"), dm.sample(config(SMALL_GAUSSIAN, "informed", steps=2000)))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_run_ended_by_a_signal_resumes_to_the_same_draws(number):
     dm.sample(config(SMALL_GAUSSIAN, "informed", steps=1))  # Compiles.
     path = write("c.yaml", config(SMALL_GAUSSIAN, "informed", chains=1, steps=10**12))

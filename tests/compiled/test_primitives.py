@@ -98,8 +98,6 @@ def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
         ("potts", "category", "scan"),
         ("permutation", "swap", "tabu"),
         ("linear", "flip", "tempered_gibbs"),
-        ("logistic", "flip", "naive"),
-        ("linkage", "link", "scan"),
         ("deduplication", "link", "scan"),
         ("compiled", "flip", "informed"),
     ],

@@ -16,6 +16,8 @@ from dmcmc_cli.inference.kernels import SAMPLERS
 
 pytestmark = pytest.mark.usefixtures("never_exact")
 PAIRWISE = {"binary", "qubo", "sparse ising", "torus", "open lattice", "potts"}
+# Each pair is slow to compile, so these get only the samplers that `auto` may take, and the jumps.
+FEW_SAMPLERS = {"binary", "torus", "potts"}
 
 
 def is_suited(name, neighborhood, method):
@@ -25,7 +27,7 @@ def is_suited(name, neighborhood, method):
         "tempered_gibbs": neighborhood == "flip",
         "tabu": neighborhood in ("flip", "swap") and is_direct,
         "scan": has_sites and is_direct,
-        "multi_flip": neighborhood in ("flip", "step", "category"),
+        "multi_flip": neighborhood not in ("flip_swap", "swap", "link", "custom"),
         "cluster": has_sites and name in PAIRWISE,
     }.get(method, True)
 
@@ -58,6 +60,8 @@ def is_tried(name, neighborhood, method):
     if method == "multi_flip" and is_suited(name, neighborhood, method):
         return name in ("torus", "network", "linear")
     is_selection = name in ("linear", "interactions", "logistic")
+    if method in ("naive", "informed", "hamming_ball") and name in FEW_SAMPLERS:
+        return False
     chosen = ("naive", "tempered_gibbs" if neighborhood == "flip" else "rejection_free")
     return not is_selection or method in chosen or not is_suited(name, neighborhood, method)
 

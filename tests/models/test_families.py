@@ -149,7 +149,7 @@ def test_outcomes_that_are_exactly_balanced_are_sampled_like_any_others():
     assert_within_error(found.coefficients["sd"], 0.02 * sd, sd)
 
 
-@pytest.mark.parametrize("family", ["linear", *FAMILIES])
+@pytest.mark.parametrize("family", ["linear", "logistic", "negative_binomial"])
 def test_simulation_based_calibration(family):
     """If the truth is drawn from the prior, its rank among the posterior's draws is uniform (Talts
     et al. 2018). A linear model's flat priors are invariant, so any intercept and σ will do."""

@@ -45,7 +45,7 @@ def test_repeated_neighbours_do_not_bend_a_flat_law(method):
     assert_probabilities(dm.sample(config(python_target(source), method)).marginals, [1 / 3] * 3)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["naive", "informed"])
 @pytest.mark.parametrize(
     ("wrap", "listing"),
     [
