@@ -28,7 +28,7 @@ def run_vi(
     limits = Watch(lambda *news: context.show(Status(*news)), seconds, context.stop.is_set)
     with context.deferring_interrupts(), watched_by(limits):
         found = infer(posterior, settings.vi, rng)
-        seconds, sample = watch.total, found.sample
+        seconds, sample = watch.working, found.sample
         made = tables(posterior, found, rng) | posterior.tables()
     with ledger.open():
         result = ledger.finish(

@@ -260,10 +260,11 @@ def test_the_time_limit_and_ctrl_c_each_keep_what_there_is():
     slow = "__import__('time').sleep(1e-4) or open('begun', 'w').close() or -(t**2).sum()"
     outcome = dmcmc("vi", write("c.yaml", own(slow, max_seconds=0.5)), "--out", "timed")
     assert outcome.exit_code == 3 and "max_seconds" in outcome.stderr
-    Path("begun").unlink()
     process = spawn("vi", write("c.yaml", own(slow.replace("1e-4", "1e-3"))), "--out", "stopped")
-    while not Path("begun").exists():
-        time.sleep(0.05)
+    for _ in range(2):  # The first call only tries the start. Compiling comes after it.
+        Path("begun").unlink(missing_ok=True)
+        while not Path("begun").exists():
+            time.sleep(0.01)
     time.sleep(0.5)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1] and process.returncode == 130
