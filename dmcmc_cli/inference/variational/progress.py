@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import perf_counter
 
+from dmcmc_cli.timing import Stopwatch
+
 # It gets the stage, a detail, and where known the fraction done and the seconds left.
 Listener = Callable[[str, str, float | None, float | None], None]
 FIT_SHARE = 0.6  # of the time, so that some is left to correct the fit
@@ -23,7 +25,7 @@ class Watch:
     is_asked_to_stop: Callable[[], bool] = lambda: False
     share: float | None = None  # of that time, at which the present piece of work must halt
     has_halted: bool = False
-    start: float = field(default_factory=perf_counter)
+    clock: Stopwatch = field(default_factory=Stopwatch)  # Compiling does not count.
 
 
 _watch: ContextVar[Watch | None] = ContextVar("watch", default=None)
@@ -51,7 +53,7 @@ def heed() -> None:
     watch = _watch.get()
     if watch is None or watch.share is None:
         return
-    if watch.is_asked_to_stop() or perf_counter() - watch.start > watch.share * watch.seconds:
+    if watch.is_asked_to_stop() or watch.clock.working > watch.share * watch.seconds:
         watch.has_halted = True
         raise Halt
 
