@@ -142,11 +142,15 @@ def folder_of(run: Result | str | os.PathLike[str]) -> Path:
     return run.folder
 
 
+def table_suffix(run: dict[str, Any]) -> str:
+    return ".parquet" if run.get("table_format") == "parquet" else ".csv"
+
+
 def load(run: str | os.PathLike[str]) -> Result:
     """Read a run folder back. This reads tables and settings only, and runs no code."""
     path = Path(run)
     info = read_run(path)
-    suffix = ".parquet" if info.get("table_format") == "parquet" else ".csv"
+    suffix = table_suffix(info)
     tables: dict[str, Any] = {
         name: partial(_read_table, path / (Path(name).name + suffix), kinds)
         for name, kinds in info.get("tables", {}).items()

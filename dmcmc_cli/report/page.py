@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 
 from dmcmc_cli.config import config_of_run
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.folder import EXACT_METHODS, folder_of, load
+from dmcmc_cli.files.folder import EXACT_METHODS, folder_of, load, table_suffix
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.saved_config import with_inputs
 from dmcmc_cli.files.writing import cell_text, write_text
@@ -71,7 +71,7 @@ def write_report(run: Result | str | os.PathLike[str]) -> Path:
     names = dict.fromkeys([result.run["main_table"], *_FURTHER_TABLES])
     if result.run.get("method") in EXACT_METHODS:
         del names["chains"]
-    suffix = ".parquet" if result.run.get("table_format") == "parquet" else ".csv"
+    suffix = table_suffix(result.run)
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = environment.get_template("page.html").render(
         name=run.resolve().name,

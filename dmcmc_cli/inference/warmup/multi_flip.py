@@ -33,8 +33,6 @@ def _tallied(epoch: Epoch) -> tuple[Floats, Floats, Floats]:
 
 def tune_size(plan: Plan, epoch: Epoch) -> Plan:
     """To change the most sites a step, which happens near an acceptance of 0.6."""
-    if plan.method != "multi_flip":
-        return plan
     sizes, acceptance, changes = _tallied(epoch)
     worth = changes * np.minimum(acceptance / LEAST_ACCEPTANCE, 1.0) ** 2
     best = int((worth * np.where(sizes == plan.size, MARGIN, 1.0))[::-1].argmax())

@@ -109,7 +109,7 @@ class CompiledPython(BoxModel):
         return [self.low, self.box.high, *map(super().dispersed_start, [rng] * TRIALS)]
 
     @cached_property
-    def has_walls(self) -> bool:
+    def _meets_walls(self) -> bool:
         return not all(map(self._is_possible_in_python, self._far))
 
     @cached_property
@@ -146,7 +146,7 @@ class CompiledPython(BoxModel):
     @property
     def _scouts_first(self) -> bool:
         """A search moves a site at a time, so it would take far longer than such a run does."""
-        return self._is_guided and len(self.low) > MOST_SEARCHED_SITES and not self.has_walls
+        return self._is_guided and len(self.low) > MOST_SEARCHED_SITES and not self._meets_walls
 
     def _costs(self) -> Costs:
         costs, n, count = density_costs(self), len(self.low), self.edits.count_moves()

@@ -19,7 +19,6 @@ class Functions:
     """Without continuous unknowns, theta is empty."""
 
     def __init__(self, file: UserFile) -> None:
-        file.function("log_target")
         self.file, self.takes_theta = file, cache(self._takes_theta)
         starts = _continuous(file)
         self.theta_names, self.theta = list(starts), np.array(list(starts.values()), float)

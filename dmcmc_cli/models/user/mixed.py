@@ -28,7 +28,7 @@ class MixedPython(CompiledPython):
     most_enumerable = 0
 
     def first_tuning(self, starts: Sequence[Array]) -> Tuning:
-        """No search will say whether an ordered variable has several humps, so it may."""
+        """An ordered variable may have several humps at a theta that no search has tried."""
         is_ordered = self.neighborhood.kind == "step" and self.sizes.max() > 2
         return first_axes(len(self.functions.theta)) | (
             {"lines": np.array(True)} if is_ordered else {}
