@@ -9,6 +9,8 @@ Array = NDArray[Any]
 Floats = Array
 Ints = Array
 
+LEVELS = np.array([0.025, 0.975])  # of every interval
+
 
 def frozen(values: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     """A read-only, contiguous view. Chains share such arrays, and checkpoints leave them out."""

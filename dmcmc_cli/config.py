@@ -28,7 +28,7 @@ from dmcmc_cli.schema import Section, Whole, at_key, loose
 ConfigLike = str | os.PathLike[str] | dict[str, Any]
 VALUE_BYTES = 100  # of a number in a list, as it is given, validated and resolved
 # Keys of which one replaces the others, so that an override need not remove what it supersedes.
-_RIVALS = (set(BUDGETS), {"beta", "temperature"})
+_RIVALS = {"run": set(BUDGETS), "target": {"beta", "temperature"}}
 
 
 class OutputSettings(Section):
@@ -91,6 +91,10 @@ class Config:
         """A copy with nested or dotted `overrides`."""
         name = f"{self.name} ({label})" if label else self.name
         return self.validated(name, self.base, merged(self.given, overrides), self.held)
+
+    def seeds(self, count: int) -> list[int]:
+        """For runs within this one."""
+        return np.random.SeedSequence(self.settings.seed).generate_state(count).tolist()
 
     def require_room_for_variants(self, count: int, key: str) -> None:
         """Each holds its own copy of every list, even of one that an alias wrote in a word."""
@@ -205,30 +209,30 @@ def _read(path: str | os.PathLike[str]) -> tuple[str, Path, dict[str, Any]]:
     return name, base, given
 
 
-def merged(given: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    result = dict(given)
+def merged(given: dict[str, Any], overrides: dict[str, Any], section: str = "") -> dict[str, Any]:
+    result, rivals = dict(given), _RIVALS.get(section, ())
     for dotted, value in overrides.items():
         key, _, rest = dotted.partition(".")
         old = result.get(key)
         if key == "neighborhood" and isinstance(old, str) and (rest or isinstance(value, dict)):
             old = {"kind": old}
+        inner = f"{section}.{key}".lstrip(".")
         if rest:
-            value = merged(old if isinstance(old, dict) else {}, {rest: value})
+            value = merged(old if isinstance(old, dict) else {}, {rest: value}, inner)
         elif _can_merge(key, old, value):
-            value = merged(old or {}, value)
-        for rivals in _RIVALS:
-            if key in rivals and value is not None:
-                result = {k: v for k, v in result.items() if k not in rivals or k in overrides}
+            value = merged(old or {}, value, inner)
+        if key in rivals and value is not None:
+            result = {k: v for k, v in result.items() if k not in rivals or k in overrides}
         result[key] = value
     return result
 
 
 def _can_merge(key: str, old: Any, new: Any) -> bool:
-    """Sections merge by key. A mapping of the user's own names, or of another kind, replaces."""
+    """Sections and `params` merge by key. Any other mapping, or another kind, replaces."""
     sections = ("target", "prior", "params", "neighborhood", "sampler", "run", "vi", "cv", "output")
     if key not in sections or not isinstance(old, dict) or not isinstance(new, dict):
         return False
-    return new.get("kind", old.get("kind")) == old.get("kind")
+    return key == "params" or new.get("kind", old.get("kind")) == old.get("kind")
 
 
 def _map_sources(config: Any, function: Callable[[str, Source], Any]) -> Any:

@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 def loci_of(config: Config) -> dict[str, Config | InputError]:
     """A locus whose own settings are at fault is no reason to refuse the rest."""
     parts = config.settings.target.parts()
-    seeds = np.random.SeedSequence(config.settings.seed).generate_state(len(parts)).tolist()
+    seeds = config.seeds(len(parts))
     loci: dict[str, Config | InputError] = {}
     for seed, (name, overrides) in zip(seeds, parts.items()):
         try:
@@ -105,7 +105,9 @@ def _run_locus(command: str, name: str, given: dict[str, Any]) -> Outcome:
         _held.update({s.path: s for s in config.sources().values() if s.content is None and s.path})
         with sharing_cores(1):
             run = (run_exact if command == "exact" else run_sample)(config, Context(is_quiet=True))
-            tables = {table: run.table(table) for table in KINDS[run.kind].tables[:-1]}
+            tables = {
+                table: run.table(table) for table in KINDS[run.kind].tables if table != "loci"
+            }
     except DmcmcError as error:
         return Outcome.failed(str(error))
     except (ArithmeticError, MemoryError, np.linalg.LinAlgError) as error:
@@ -124,7 +126,7 @@ def _run_locus(command: str, name: str, given: dict[str, Any]) -> Outcome:
 
 def _asked(config: Config, digests: dict[Path | None, str]) -> dict[str, Any]:
     """The budget, and the digest of each file. `digests` remembers those."""
-    asked = config.settings.run.model_dump(exclude={"workers", "scheduler"})
+    asked = config.settings.run.asked()
     for key, source in config.sources().items():
         if source.path:
             digests[source.path] = asked[key] = digests.get(source.path) or source.digest

@@ -18,7 +18,7 @@ def finished(config: Config, context: Context) -> Result | None:
     if read_run(context.out)["status"] != "complete":
         return None
     done = load(context.out)
-    asked = config.settings.run.model_dump(exclude={"workers", "scheduler"})
+    asked = config.settings.run.asked()
     return done if all(done.config["run"][key] == value for key, value in asked.items()) else None
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from dmcmc_cli.commands.context import Context
@@ -21,18 +20,11 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.result import Result
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.limits import cores, thread_pool
+from dmcmc_cli.models import BULKY_TABLES
 from dmcmc_cli.models.build import build_posterior
 from dmcmc_cli.schema import loose
 
 MOST_CELLS = 10_000
-_BULKY = (
-    "draws",
-    "coefficient_draws",
-    "covariance",
-    "matchings",
-    "partitions",
-    "terms",
-)  # These stay in the cells.
 
 
 class Cell(NamedTuple):
@@ -41,7 +33,7 @@ class Cell(NamedTuple):
     config: Config
 
 
-def cells_of(config: Config) -> list[Cell]:
+def cells_of(config: Config, *, shares_seed: bool = False) -> list[Cell]:
     sweep = config.settings.sweep or {}
     if (count := math.prod(map(len, sweep.values()))) > MOST_CELLS:
         raise InputError(
@@ -49,7 +41,7 @@ def cells_of(config: Config) -> list[Cell]:
         )
     config.require_room_for_variants(count, "sweep")
     base, cells = config.varied({"sweep": None}), []
-    seeds = np.random.SeedSequence(config.settings.seed).generate_state(count).tolist()
+    seeds = [config.settings.seed] * count if shares_seed else config.seeds(count)
     for number, (seed, values) in enumerate(zip(seeds, product(*sweep.values())), 1):
         name, overrides = f"cell-{number:0{len(str(count))}}", dict(zip(sweep, values))
         cells.append(Cell(name, overrides, base.varied({"seed": seed} | overrides, name)))
@@ -57,7 +49,8 @@ def cells_of(config: Config) -> list[Cell]:
 
 
 def run_sweep(command: str, config: Config, context: Context) -> Result:
-    ledger, cells = Ledger(command, config, context), cells_of(config)
+    ledger = Ledger(command, config, context)
+    cells = cells_of(config, shares_seed=command == "cv")  # The seed deals the folds.
     for cell in cells:  # Every cell's inputs are checked before any runs.
         _check_inputs(command, cell.config)
     with dask_pool(config.settings.run.scheduler) as cluster, ledger.open():
@@ -70,7 +63,7 @@ def run_sweep(command: str, config: Config, context: Context) -> Result:
         main = next(iter(runs.values())).run["main_table"]
         names = dict.fromkeys([main, *(name for run in runs.values() for name in run.table_names)])
         tables = {
-            name: partial(_stacked, name, cells, runs) for name in names if name not in _BULKY
+            name: partial(_stacked, name, cells, runs) for name in names if name not in BULKY_TABLES
         }
         unsure = [name for name, run in runs.items() if not run.run["converged"]]
         verdict = f"All {len(cells)} cells converged."
@@ -103,8 +96,9 @@ def _check_inputs(command: str, config: Config) -> None:
 
 def _run_cells(command: str, cells: list[Cell], ledger: Ledger) -> Iterator[Result]:
     """Cells share the cores only where one alone would leave some idle, and none is timed."""
-    run, context = ledger.config.settings.run, ledger.context
-    at_once = cores() // run.chains if command == "sample" and not run.seconds else 1
+    runs, context = [cell.config.settings.run for cell in cells], ledger.context
+    may_share = command == "sample" and not any(run.seconds for run in runs)
+    at_once = cores() // max(run.chains for run in runs) if may_share else 1
 
     def run_cell(cell: Cell) -> Result:
         if context.stop.is_set():

@@ -40,6 +40,9 @@ class Variates(Struct):
         for i in range(len(words)):
             words[i] = split_mix(key, i)
 
+    def log_uniform(self, low: float, high: float) -> float:
+        return low * (high / low) ** self.uniform()
+
     def below(self, n: int) -> int:
         return int(self.uniform() * n)
 
@@ -79,7 +82,7 @@ class Stream(Variates):
     words: Words
 
     @classmethod
-    def seeded(cls, seed: np.random.SeedSequence) -> Stream:
+    def seeded(cls, seed: np.random.SeedSequence | int) -> Stream:
         a, b, c, counter = np.random.SFC64(seed).state["state"]["state"]
         return cls(Words(a=a, b=b, c=c, counter=counter))
 

@@ -55,10 +55,8 @@ def _lay_out(struct: StructType, instance: Any, c: Any) -> Any:
     builder, api = c.builder, c.pyapi
     block = cgutils.alloca_once(builder, struct.layout(c.context))
     for index, kind in enumerate(struct.fields.values()):
-        field, place = (
-            api.tuple_getitem(instance, index),
-            cgutils.gep_inbounds(builder, block, 0, index),
-        )
+        field = api.tuple_getitem(instance, index)
+        place = cgutils.gep_inbounds(builder, block, 0, index)
         if isinstance(kind, types.Array):
             api.numba_array_adaptor(field, builder.bitcast(place, api.voidptr))
             continue

@@ -15,6 +15,7 @@ from dmcmc_cli.arrays import Array, Floats
 
 # Variation below this fraction of a quantity's size is rounding.
 ROUNDING = 1e-11
+SHARE_BATCHES = 8  # of a chain's kept states
 
 
 class Series(NamedTuple):
@@ -77,9 +78,9 @@ def batch_means_mcse(chains: Sequence[Series], width: int) -> Floats:
     return np.concatenate([_mcse([c._replace(sums=c.sums[:, b]) for c in chains]) for b in blocks])
 
 
-def mcse_of_shares(chains: Sequence[Array], n_events: int, n_batches: int = 8) -> Floats:
+def mcse_of_shares(chains: Sequence[Array], n_events: int) -> Floats:
     """By batch means, from the number of the event that happens in each chain's kept states."""
-    parts = [part for chain in chains for part in np.array_split(chain, n_batches) if len(part)]
+    parts = [part for chain in chains for part in np.array_split(chain, SHARE_BATCHES) if len(part)]
     if len(parts) < 2:
         return np.full(n_events, np.nan)
     shares = np.array(

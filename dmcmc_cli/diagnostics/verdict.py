@@ -24,6 +24,7 @@ _MIX_UNDER_AUTO = (
     "the model moves that do, or weaken its constraints."
 )
 _MORE_RUNGS = "If a longer run does not help, give sampler.tempering more temperatures, or auto."
+APART_R_HAT = 1.1  # above which chains are in different places, and not merely short
 
 
 class Shortfall(NamedTuple):
@@ -112,7 +113,9 @@ class Verdict:
         self.achieved.append(f"R-hat at most {r_hat:.3f}")
         if r_hat > MOST_R_HAT:
             symptom = f"the chains disagree about {name} (R-hat {r_hat:.3f}, above {MOST_R_HAT})"
-            self.shortfalls.append(Shortfall(symptom, 1.5, self._mix if r_hat > 1.1 else _LONGER))
+            self.shortfalls.append(
+                Shortfall(symptom, 1.5, self._mix if r_hat > APART_R_HAT else _LONGER)
+            )
 
     def weigh_time_apart(self, share: float, most: float) -> None:
         """A mode that held a chain through warm-up may never be entered again, and then no

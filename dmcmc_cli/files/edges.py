@@ -75,8 +75,16 @@ def _all_but_the_value(names: list[str]) -> set[str]:
 
 
 def _value_of(names: list[str]) -> str | None:
-    found = (name for word in _VALUES for name in names if folded(name) == word)
+    """A letter may as well name a site, unless it is last or the sites have their own names."""
+    words = [w for w in _VALUES if len(w) > 1 or w in map(folded, names[-1:]) or _ends_in(names)]
+    found = (name for word in words for name in names if folded(name) == word)
     return next(found, "J" if "J" in names and "I" not in names else None)
+
+
+def _ends_in(names: list[str]) -> list[int]:
+    """The places of the two sites, if they are named."""
+    places = list(map(folded, names))
+    return next(([places.index(end) for end in pair] for pair in _ENDS if {*pair} <= {*places}), [])
 
 
 def _three_columns(bare: Bare) -> tuple[list[Column], bool]:
@@ -85,14 +93,13 @@ def _three_columns(bare: Bare) -> tuple[list[Column], bool]:
     headings = table.names
     if table.first_row and bare.comments:
         words = re.findall(r"[^\s#%,;]+", bare.comments[-1])
-        headings = words if len(words) == len(headings) else headings
-    value, places = _value_of(headings), list(map(folded, headings))
-    ends = [[places.index(end) for end in pair] for pair in _ENDS if set(pair) <= set(places)]
+        headings = words if len(words) == len(headings) and _ends_in(words) else headings
+    value, ends = _value_of(headings), _ends_in(headings)
     if len(headings) == 3:
         last = headings.index(value) if value else 2
         order = [*(place for place in range(3) if place != last), last]
     elif value and ends:
-        order = [*ends[0], headings.index(value)]
+        order = [*ends, headings.index(value)]
     else:
         raise InputError(
             f"{table.name}, row {table.rows[0]}: it has {len(headings)} columns. Give three: "

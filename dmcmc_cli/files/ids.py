@@ -18,8 +18,12 @@ def are_too_many_levels(n_levels: int, n_rows: float) -> bool:
     return n_levels > max(3, min(n_rows / 2, MOST_LEVELS))
 
 
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(name)]
+
+
 def is_named_id(name: str) -> bool:
-    words = [word.lower() for word in _WORDS.findall(name)]
+    words = _words(name)
     return bool(_IDS.intersection(words[:1] + words[-1:]))
 
 
@@ -34,4 +38,4 @@ def is_id(column: Column) -> bool:
         return False
     numbers, name = np.array(labels, float), column.name.lower()
     is_count = numbers.min() <= 1 and np.ptp(numbers) == len(numbers) - 1 and len(numbers) > 3
-    return is_count or name.endswith("id") or bool(_NUMBERINGS.intersection(_WORDS.findall(name)))
+    return is_count or name.endswith("id") or bool(_NUMBERINGS.intersection(_words(column.name)))

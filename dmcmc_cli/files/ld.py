@@ -1,5 +1,5 @@
 """A matrix of signed correlations between variants: as text, in a table, or as numpy or scipy saves
-it. One triangle will do. A variant that does not vary gets a row of zeros."""
+it. One triangle will do. A variant whose diagonal entry is missing or 0 gets a row of zeros."""
 
 import io
 import re
@@ -112,10 +112,8 @@ def _make_correlations(matrix: Floats, name: str) -> None:
         raise InputError(f"{name}: its diagonal is not all 1. Give correlations, not covariances.")
     for i in range(0, p, _TILE):
         for j in range(0, i + 1, _TILE):
-            below, above = (
-                matrix[i : i + _TILE, j : j + _TILE],
-                matrix[j : j + _TILE, i : i + _TILE].T,
-            )
+            below = matrix[i : i + _TILE, j : j + _TILE]
+            above = matrix[j : j + _TILE, i : i + _TILE].T
             is_bad = ~(np.abs(below) <= 1 + TOLERANCE) | ~(np.abs(above) <= 1 + TOLERANCE)
             if not is_triangle:
                 is_bad |= np.abs(below - above) > 2 * TOLERANCE

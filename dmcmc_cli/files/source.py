@@ -62,7 +62,8 @@ class Source:
 
     def __reduce__(self) -> tuple[Any, ...]:
         content = None if self.frame is not None else self.read()
-        return Source, (self.name, self.path, content, self.frame), {"kept": self.kept}
+        state = {"kept": self.kept, "encoding": self.encoding}
+        return Source, (self.name, self.path, content, self.frame), state
 
     def open(self) -> IO[bytes]:
         if self.frame is not None:

@@ -28,7 +28,7 @@ _NAMES = {
     "ratio": "odds_ratio or hazard_ratio",
     "se": "standard_error se stderr",
     "n": "n n_eff neff",
-    "weight": "snpvar prior_weight prior weight prob",
+    "weight": "snpvar prior_weight prior prob",  # METAL's Weight is a study's size.
 }
 _LABELS = ("variable", "chromosome", "allele1", "allele2")
 _BIM = ["chromosome", "variable", "centimorgans", "position", "allele1", "allele2"]
@@ -46,11 +46,13 @@ def read_associations(source: Source, layout: Callable[..., Layout]) -> tuple[pd
     table.missing = [*table.missing, "#NA", "."]
     columns = _known_columns(table)
     frame = _identities(table, columns).assign(z=_z_scores(table, columns))
-    for key in {"n", "weight"} & set(columns):
-        frame[key] = values = columns[key].numbers()
-        is_bad = ~(np.isfinite(values) & (values > 0)) & frame["z"].notna().to_numpy()
-        if key == "weight" and is_bad.any():
-            raise columns[key].error(is_bad.argmax(), "a prior weight must be above 0. Correct it.")
+    frame = frame.assign(
+        **{key: columns[key].numbers() for key in ("n", "weight") if key in columns}
+    )
+    if "weight" in frame:
+        is_bad = ~frame["weight"].between(0, np.inf, "neither") & frame["z"].notna()
+        for row in np.flatnonzero(is_bad):
+            raise columns["weight"].error(row, "a prior weight must be above 0. Correct it.")
     used = listing((c.name for c in columns.values() if c.name in table.used), 12)
     return frame, f"{table.name}: {', '.join([*table.notes, f'columns {used}'])}"
 

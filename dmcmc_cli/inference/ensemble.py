@@ -193,11 +193,9 @@ class Ensemble:
 
     def verdict(self, moments: Moments, estimates: Estimates | None) -> Verdict:
         """With no `estimates`, which take longer to work out, it judges the summary alone."""
-        readings, run, verdict = (
-            self.job.model.readings,
-            self.job.run,
-            Verdict(self.job.sampler.tempering == "auto"),
-        )
+        readings = self.job.model.readings
+        run = self.job.run
+        verdict = Verdict(self.job.sampler.tempering == "auto")
         self._weigh_stillness(verdict, moments)
         if verdict.hopeless:
             return verdict

@@ -22,6 +22,13 @@ class Box(Struct):
     high: Ints
     offsets: Ints  # Feature `offsets[i] + value` is the indicator that x[i] has that value.
 
+    def sizes(self) -> Ints:
+        return self.high - self.low + 1
+
+    def firsts(self) -> Ints:
+        """Each variable's first feature."""
+        return self.offsets + self.low
+
     def count_values(self, x: Ints, out: Floats, weight: float) -> None:
         for i in range(len(x)):
             out[unsigned(self.offsets[i] + x[i])] += weight

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.diagnostics.verdict import APART_R_HAT
 from dmcmc_cli.inference.observer import Estimates
 
 Tuning = dict[str, Array]
@@ -107,7 +108,7 @@ class LadderStatistics(NamedTuple):
 
 
 # Looser than the verdict's limits, since warm-up need only show that the chains have met.
-AGREED_R_HAT, APART_R_HAT = 1.05, 1.1
+AGREED_R_HAT = 1.05
 AGREED_GAP, APART_GAP = 0.4, 0.5
 LEAST_ESS_A_CHAIN = 25  # below which R-hat is mostly noise
 

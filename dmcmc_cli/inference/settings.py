@@ -79,6 +79,10 @@ class RunSettings(Section):
             raise ValueError(f"{' and '.join(given)} are rival budgets. Keep one")
         return self
 
+    def asked(self) -> dict[str, Any]:
+        """The settings that can change the answer."""
+        return self.model_dump(exclude={"workers", "scheduler"})
+
     @property
     def asks_probabilities(self) -> bool:
         """Their standard error cannot be above a half, so a larger limit asks nothing of them."""

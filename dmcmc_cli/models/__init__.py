@@ -74,6 +74,9 @@ KINDS = {
     ),
 }
 
+# A sweep leaves these tables in its cells.
+BULKY_TABLES = ("draws", "coefficient_draws", "covariance", "matchings", "partitions", "terms")
+
 # The families of count_regression, by its `distribution`.
 COUNTS = {"negative_binomial": "negative_binomial.NegativeBinomial", "poisson": "poisson.Poisson"}
 

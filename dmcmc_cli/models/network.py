@@ -25,7 +25,7 @@ from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.inference.state import discrete_only
 from dmcmc_cli.models.box import BoxModel, softened
-from dmcmc_cli.models.evidence import bounds_under, numbered, refuse_contradiction
+from dmcmc_cli.models.observed import bounds_under, numbered, refuse_contradiction
 from dmcmc_cli.models.settings import NetworkSettings
 from dmcmc_cli.models.spins.binary import Qubo
 from dmcmc_cli.models.spins.graphs import Edges

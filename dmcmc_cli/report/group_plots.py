@@ -28,7 +28,7 @@ def comparison(subject: Subject) -> Plot | None:
 def sweep(subject: Subject) -> Plot | None:
     if not (keys := subject.run.run.get("sweep")):
         return None
-    table = subject.run.table()
+    table = subject.run.table().rename(columns={"se": "mcse"})
     panels, lines = _sweep_panels(table, keys)
     figure, axes = new_figure(-(-len(panels) // 2), min(2, len(panels)), 2.6)
     for axis, (title, (rows, measure)) in zip(axes.flat, panels.items()):
@@ -63,6 +63,9 @@ def _sweep_panels(table: pd.DataFrame, keys: list[str]) -> tuple[dict[str, Any],
     if "name" in table:
         measures = [m for m in ("ess_per_second", "ess_per_step", "log_bayes_factor") if m in table]
         return {m.replace("_", " "): (table, m) for m in measures}, [*keys[1:], "name"]
+    if "metric" in table:
+        scores = table.groupby("metric", sort=False)
+        return {str(name): (rows, "value") for name, rows in scores}, keys[1:]
     if "linked" in table:
         counts = table.groupby(keys, sort=False)["linked"].sum().reset_index()
         return {"links": (counts, "linked")}, keys[1:]

@@ -60,6 +60,7 @@ _LEGENDS = {
     "summary": "log_target is the log of the unnormalised probability. mcse is the mean's Monte "
     "Carlo error, and ess the effective sample size.",
 }
+MOST_CHECKED = 2000  # probabilities, against the exact ones
 
 
 def write_report(run: Result | str | os.PathLike[str]) -> Path:
@@ -117,7 +118,8 @@ def _exact_answer(result: Result) -> Result | None:
     if run["kind"] not in KINDS or KINDS[run["kind"]].runs_user_code:
         return None
     plotted = [name for name in ("marginals", "inclusion") if name in result.table_names]
-    if not plotted or "sizes" in result.table_names or len(result.table(plotted[0])) > 2000:
+    is_by_position = "sizes" in result.table_names  # That plot has no place for it.
+    if not plotted or is_by_position or len(result.table(plotted[0])) > MOST_CHECKED:
         return None
     with suppress(InputError):
         from dmcmc_cli.commands.exact import exact_if_quick

@@ -20,7 +20,7 @@ from dmcmc_cli.inference.model import first_moves
 from dmcmc_cli.models.linkage import candidates, tables
 from dmcmc_cli.models.linkage.matching import build, paths
 from dmcmc_cli.models.linkage.matching.beliefs import Beliefs
-from dmcmc_cli.models.linkage.matching.prior import GIVEN_WEIGHTS, MatchingPrior
+from dmcmc_cli.models.linkage.matching.prior import MatchingPrior
 
 pytestmark = pytest.mark.usefixtures("never_exact")
 LEFT = pd.DataFrame({"a": ["x", "y", "x"], "b": ["1", "2", ""]})
@@ -49,13 +49,18 @@ def _list_every_pair(monkeypatch):
     monkeypatch.setattr(tables, "LEAST_LISTED", 0.0)
 
 
+class FlatPrior(MatchingPrior):
+    def draw_log_odds(self, m, rng):
+        return 0.0
+
+
 def with_weights(monkeypatch, weights):
     """Replace the model by given link weights."""
     weights, real = np.array(weights, float), build._pairs
     with np.errstate(divide="ignore"):
         fixed = frozen(np.log(weights).ravel())
     monkeypatch.setattr(build, "_pairs", lambda *args: real(*args)._replace(fixed=fixed.clip(-700)))
-    prior = MatchingPrior.of(GIVEN_WEIGHTS, *weights.shape)
+    prior = FlatPrior(0, *sorted(weights.shape)[::-1], frozen(np.zeros(min(weights.shape) + 1)))
     monkeypatch.setattr(MatchingPrior, "of", lambda *args: prior)
     left, right = (pd.DataFrame({"a": ["x"] * n}) for n in weights.shape)
     return dm.sample(config(linkage(left, right, model="hit_miss", distortion=0.1), mcse=0.003))

@@ -1,7 +1,8 @@
 """Several moves at once, which cross the walls that a constraint or a steep penalty puts up.
 
 A burst makes two to four moves at neighbouring sites, and then takes one Metropolis test. Its sites
-are chosen with no regard to the state, so it is as likely as its reverse.
+are chosen with no regard to the state, so it is as likely as its reverse. With a graph, that holds
+only if no state on the way is barred: such a walk must soften its zeros, or leave paths unscored.
 """
 
 import math

@@ -6,8 +6,6 @@ read. That stretch alone is counted, and it alone can be paused, by `run`.
 
 from typing import Any, Self
 
-import numpy as np
-
 from dmcmc_cli.compiled import Record, Struct, entry_point, outline
 from dmcmc_cli.compiled.callbacks import call_step
 from dmcmc_cli.compiled.random import Stream, Variates
@@ -134,7 +132,7 @@ class OnDemand(Every):
     def on(cls, state: Any, stride: float | None, kernel: Kernel) -> Self:
         if stride is None:
             return cls(Countdown.every(1), kernel, NOWHERE)
-        address = _step.address_for(kernel, state, Stream.seeded(np.random.SeedSequence(0)))
+        address = _step.address_for(kernel, state, Stream.seeded(0))
         return cls(Countdown.every(stride), kernel, address)
 
     def step(self, state: Any, rng: Variates) -> bool:

@@ -57,8 +57,8 @@ def schedule(stages: int, shortfall: float = 0.0) -> Floats:
 
 def distribution_functions(laws: Floats, box: Box) -> Floats:
     """Along the last axis, for each site."""
-    totals, sizes = np.cumsum(laws, axis=-1, dtype=float), box.high - box.low + 1
-    return totals - np.repeat((totals - laws)[..., box.offsets + box.low], sizes, axis=-1)
+    totals, sizes = np.cumsum(laws, axis=-1, dtype=float), box.sizes()
+    return totals - np.repeat((totals - laws)[..., box.firsts()], sizes, axis=-1)
 
 
 @entry_point

@@ -43,9 +43,9 @@ class Atlas:
         self, base: Probe, labels: Ints, box: Box, weigh: Callable[[Probe, Ints], Mode]
     ) -> None:
         self.base, self.labels, self.weigh = base, labels, weigh
-        self.low, self.sizes = box.low, box.high - box.low + 1
+        self.low, self.sizes = box.low, box.sizes()
         self.owners = np.repeat(np.arange(len(labels)), self.sizes)  # of each value of a law
-        self.firsts = box.offsets + box.low
+        self.firsts = box.firsts()
         self.parts: dict[int, Part] = {}
         self.is_crowded = False  # whether weighty modes had to be left out
 

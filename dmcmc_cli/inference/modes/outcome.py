@@ -76,9 +76,9 @@ def _farthest_first(states: Array) -> list[Array]:
     chosen, matches = [0], np.zeros(states.shape)
     while len(chosen) < min(len(states), MOST_STARTS):
         matches += states == states[chosen[-1]]
-        novelty = (1 / (1 + matches) ** 2).sum(axis=1)
-        novelty[chosen] = -1
-        chosen.append(int(novelty.argmax()))
+        distance = (1 / (1 + matches) ** 2).sum(axis=1)
+        distance[chosen] = -1
+        chosen.append(int(distance.argmax()))
     return list(states[chosen])
 
 
@@ -100,7 +100,7 @@ def _tuning_of_bursts(search: Search, best: Array) -> dict[str, Array]:
         return {}
     walk, bursts = search.new_tools()[0], search.space.bursts(BURST_TRIES)
     walk.x[:] = best
-    _run_once(walk, bursts, Stream.seeded(np.random.SeedSequence(0)))
+    _run_once(walk, bursts, Stream.seeded(0))
     walled, easy = bursts.counts.crossings, bursts.counts.easy_starts
     return {"bursts": np.array(walled > NEEDED_SHARE * easy)} if walled >= LEAST_CROSSINGS else {}
 

@@ -73,10 +73,8 @@ def _weighed(
 def _log_shares(atlas: Atlas, part: Part, curves: list[Curve]) -> Floats:
     """A particle counts for its own mode only as far as that mode's law explains where it ended.
     Otherwise modes that overlap would be counted twice."""
-    own, firsts = (
-        atlas.values_of(part.sites),
-        np.cumsum(atlas.sizes[part.sites]) - atlas.sizes[part.sites],
-    )
+    own = atlas.values_of(part.sites)
+    firsts = np.cumsum(atlas.sizes[part.sites]) - atlas.sizes[part.sites]
     log_laws, logs = np.array([mode.probe.log_law[own] for mode in part.modes]), []
     for k, curve in enumerate(curves):
         scores = log_laws[:, firsts + curve.ends[:, part.sites] - atlas.low[part.sites]].sum(axis=2)

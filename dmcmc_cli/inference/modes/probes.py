@@ -16,6 +16,7 @@ from dmcmc_cli.inference.modes.residual import KnownModes
 from dmcmc_cli.inference.modes.sites import Sites
 from dmcmc_cli.inference.walk import ValueWalk
 
+CERTAIN = 0.999  # the chance of one value, at which a site counts as never having moved
 LEAST_CHANCE = math.exp(-30)  # in a law, so that no state is out of a reference's reach
 
 
@@ -126,8 +127,8 @@ class Prober:
     def __post_init__(self) -> None:
         self.tools = self.new_tools()
         box = self.tools[1].box
-        self.n_values, self.firsts = int((box.high - box.low + 1).sum()), box.offsets + box.low
-        self.blank, self.rng = self._course(Recipe(self.possible), 0), _stream(0)
+        self.n_values, self.firsts = int(box.sizes().sum()), box.firsts()
+        self.blank, self.rng = self._course(Recipe(self.possible), 0), Stream.seeded(0)
         self._settle = settle.compiled_for(*self.tools, self.blank, self.rng)
 
     def _course(self, recipe: Recipe, readings: int) -> Course:
@@ -152,15 +153,11 @@ class Prober:
 
     def probe(self, recipe: Recipe, seed: int) -> Probe:
         tools, course = self.new_tools(), self._course(recipe, self.readings)
-        log_target = self._settle(*tools, course, _stream(seed))
+        log_target = self._settle(*tools, course, Stream.seeded(seed))
         halves: Floats = (course.halves[1:] / self.readings).astype(self.precision)
         is_free = (course.resistance >= 0) | (
-            np.maximum.reduceat(halves.mean(axis=0), self.firsts) < 0.999
+            np.maximum.reduceat(halves.mean(axis=0), self.firsts) < CERTAIN
         )
         return Probe(
             course.start, log_target, halves, course.resistance, is_free, recipe.is_typical
         )
-
-
-def _stream(seed: int) -> Stream:
-    return Stream.seeded(np.random.SeedSequence(seed))

@@ -1,4 +1,4 @@
-"""The search: rounds of probes, until one finds no new mode that may matter.
+"""The search: rounds of probes, until they find no new mode that may matter.
 
 A quick search gives the chains their starts. If they then stay apart, a thorough one also weighs
 the modes, and makes them a reference to temper from. Effort is counted in sweeps.
@@ -62,7 +62,7 @@ class Search:
     def __init__(self, space: SiteSpace, request: Request) -> None:
         self.space, self.request, self.rng = space, request, request.rng
         self.effort = effort = THOROUGH if request.is_thorough else QUICK
-        self.sizes = space.box.high - space.box.low + 1
+        self.sizes = space.box.sizes()
         # Fewer of a site's proposals are apt where it has more values.
         slowness = math.ceil(math.sqrt(min(self.sizes.max() - 1, 16))) or 1
         readings = math.ceil(effort.length * READINGS / math.sqrt(slowness))
@@ -190,7 +190,7 @@ class Search:
         curve = Curve(betas, np.zeros((particles, len(betas))), np.tile(base, (particles, 1)))
         cumulative = distribution_functions(law, self.space.box)
         task = Annealing(base, sites, np.log(law), cumulative, *curve)
-        args = *self.new_tools()[:2], task, Stream.seeded(np.random.SeedSequence(seed))
+        args = *self.new_tools()[:2], task, Stream.seeded(seed)
         self._anneal = self._anneal or anneal.compiled_for(*args)
         self._anneal(*args)
         return curve

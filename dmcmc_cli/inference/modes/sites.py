@@ -18,7 +18,7 @@ from dmcmc_cli.inference.neighborhoods import Box
 from dmcmc_cli.inference.walk import ValueWalk
 
 # Among ordered values, a hump ends where it has fallen by so many nats, or climbs out of a valley.
-NEGLIGIBLE, VALLEY = 25.0, 3.0
+HUMP_DEPTH, VALLEY = 25.0, 3.0
 
 
 class Sites(Struct):
@@ -70,11 +70,9 @@ class Sites(Struct):
     def draw(self, x: Ints, sites: Ints, cumulative: Floats, rng: Variates) -> None:
         """From a law, given as each site's distribution function."""
         for site in sites:
-            low, high, u = (
-                self.box.low[unsigned(site)],
-                self.box.high[unsigned(site)],
-                rng.uniform(),
-            )
+            low = self.box.low[unsigned(site)]
+            high = self.box.high[unsigned(site)]
+            u = rng.uniform()
             while low < high:
                 middle = (low + high) >> 1
                 if cumulative[self.place(site, middle)] <= u:
@@ -129,6 +127,6 @@ class Sites(Struct):
             self.conditional[unsigned(value - low)] = gain
             trough, peak = gain if gain > peak else min(trough, gain), max(peak, gain)
             misses = (
-                misses + 1 if gain < peak - (NEGLIGIBLE if self.radius == 1 else 3 * VALLEY) else 0
+                misses + 1 if gain < peak - (HUMP_DEPTH if self.radius == 1 else 3 * VALLEY) else 0
             )
         return value, max(top, peak)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
+from itertools import count
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.inference.modes.atlas import MOST_MODES, Atlas, Mode
 from dmcmc_cli.inference.modes.probes import LEAST_CHANCE, Recipe
 from dmcmc_cli.inference.modes.residual import KnownModes
-from dmcmc_cli.inference.modes.sites import NEGLIGIBLE, VALLEY
+from dmcmc_cli.inference.modes.sites import HUMP_DEPTH, VALLEY
 from dmcmc_cli.inference.modes.space import SiteSpace
 
 DIAGONAL_POINTS, MOST_LINES, MOST_SCATTERED = 1024, 16, 4000
@@ -37,7 +37,7 @@ class Starts:
     ) -> None:
         self.log_target = log_target
         self.space, self.sweeps, self.rng = space, sweeps, rng
-        self.low, self.sizes = space.box.low, space.box.high - space.box.low + 1
+        self.low, self.sizes = space.box.low, space.box.sizes()
         self.is_tried = np.zeros(self.sizes.sum(), bool)  # by value, whether a site was held at it
 
     def constants(self) -> list[Recipe]:
@@ -61,7 +61,7 @@ class Starts:
             is_site = np.arange(len(x)) == site
             logs = np.array([self.log_target(np.where(is_site, value, x)) for value in values])
             own = np.abs(values - x[site]).argmin()
-            for peak in np.flatnonzero(_peaks(logs) & (logs > here - NEGLIGIBLE)):
+            for peak in np.flatnonzero(_peaks(logs) & (logs > here - HUMP_DEPTH)):
                 between = logs[min(peak, own) : max(peak, own) + 1]
                 if between.min() < min(logs[peak], logs[own]) - VALLEY:
                     found.append((logs[peak], np.where(is_site, values[peak], x)))
@@ -103,8 +103,8 @@ class Starts:
         unguided, laws = self.unguided(), [atlas.law(k) for k in range(min(atlas.depth, LEADERS))]
         known = np.max(laws, axis=0)
         leaders = [atlas.state(rank) for rank in range(len(laws))]
-        for turn, rank in enumerate(cycle(range(len(laws)))):
-            x = leaders[rank if turn % 2 else 0]
+        for turn in count():
+            x = leaders[(turn // 2 + 1) % len(leaders) if turn % 2 else 0]
             yield self._forced(x, atlas, known)
             yield self._spliced(x, others[int(self.rng.integers(len(others)))])
             yield next(unguided)

@@ -10,7 +10,7 @@ import numpy as np
 from dmcmc_cli.arrays import Floats, Ints
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import FIT_SHARE, Stage, haltable
+from dmcmc_cli.inference.variational.progress import FIT_SHARE, Meter, haltable
 from dmcmc_cli.inference.variational.score import log_weights
 from dmcmc_cli.inference.variational.settings import ViSettings
 from dmcmc_cli.limits import require_memory
@@ -23,7 +23,7 @@ def fit_adagrad(posterior: Posterior, settings: ViSettings, rng: np.random.Gener
     d, batch = len(posterior.start.mean), settings.batch_size or BATCH
     below = np.tril_indices(d if settings.family == "full" else 0, -1)
     require_memory(40.0 * batch * (2 * d + len(below[0])), "vi.optimizer: adagrad", "Use natural")
-    start, stage = posterior.start, Stage("fitting")
+    start, meter = posterior.start, Meter("fitting")
     log_sds = np.log(start.root.diagonal())
     parameters = np.concatenate([start.mean, log_sds, np.zeros(len(below[0]))])
     squares, trace = np.zeros_like(parameters), []
@@ -32,7 +32,7 @@ def fit_adagrad(posterior: Posterior, settings: ViSettings, rng: np.random.Gener
             q, z = _unpacked(parameters, d, below), rng.standard_normal((batch, d))
             f, h = log_weights(posterior, q, z), _scores(q, z, below)
             trace.append(float(f.mean()))
-            stage.report_elbo(trace, settings.max_iterations)
+            meter.report_elbo(trace, settings.max_iterations)
             gradient = _controlled_mean(h * f[:, None], h)
             squares += gradient**2
             step = (settings.learning_rate or RATE) * gradient / np.sqrt(squares + 1e-20)

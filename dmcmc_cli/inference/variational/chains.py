@@ -8,7 +8,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import Stage
+from dmcmc_cli.inference.variational.progress import Meter
 from dmcmc_cli.inference.variational.sample import Sample, error_of_sum
 
 CHAINS = 256
@@ -83,7 +83,7 @@ def _by_axes(
     posterior: Posterior, sample: Sample, points: Floats, rng: np.random.Generator
 ) -> list[tuple[Floats, Floats]]:
     """Metropolis steps of many lengths, since a neck is narrower than the fit can tell."""
-    root, stage = sample.proposal.frame.root, Stage("checking the fit")
+    root, meter = sample.proposal.frame.root, Meter("checking the fit")
     axes = np.vstack([np.diag(1 / np.linalg.norm(np.linalg.inv(root), axis=0)), root.T])
     logs, looks = posterior.log_joint(points), []
     for step in range(1, STEPS + 1):
@@ -97,5 +97,5 @@ def _by_axes(
         points[accepted], logs[accepted] = proposed[accepted], values[accepted]
         if 2 * step > STEPS and step % (STEPS // (2 * LOOKS)) == 0:
             looks.append((points.copy(), logs.copy()))
-        stage.report(step, STEPS, f"{CHAINS} chains")
+        meter.report(step, STEPS, f"{CHAINS} chains")
     return looks

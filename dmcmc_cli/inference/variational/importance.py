@@ -10,7 +10,7 @@ import numpy as np
 
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import Stage, haltable, has_halted
+from dmcmc_cli.inference.variational.progress import Meter, haltable, has_halted
 from dmcmc_cli.inference.variational.proposal import Proposal
 from dmcmc_cli.inference.variational.sample import MOST_K, Sample, Spread
 
@@ -58,8 +58,8 @@ def importance_sample(
         if sample.efficiency < GOOD_EFFICIENCY or sample.pareto_k > GOOD_K:
             sample = drawer.begin(drawer.improved(sample))
         for _ in range(MOST_RETRIES):
-            stage = Stage("weighing draws")
-            while extra := drawer.shortfall(sample, stage):
+            meter = Meter("weighing draws")
+            while extra := drawer.shortfall(sample, meter):
                 sample = sample.joined(drawer.draw(sample.proposal, extra))
             if sample.pareto_k <= MOST_K or not drawer.can_anneal_longer(sample.proposal):
                 break
@@ -114,7 +114,7 @@ class _Drawer:
                 break
         return proposal
 
-    def shortfall(self, sample: Sample, stage: Stage) -> int:
+    def shortfall(self, sample: Sample, meter: Meter) -> int:
         """How many more to draw now. The budget may leave estimates short of the precision that is
         wanted. It is overdrawn for the least that will do, if that is within reach."""
         most, count = self.affordable(sample.proposal), len(sample.weights)
@@ -125,7 +125,7 @@ class _Drawer:
         wanted, vital = min(wanted, most), count * (roughness / MOST_ROUGHNESS) ** 2
         if sample.is_sound and vital <= self.affordable(sample.proposal, OVERDRAFT * BUDGET):
             wanted = max(wanted, vital)
-        stage.report(count, max(wanted, count), f"log evidence {sample.log_evidence:,.3f}")
+        meter.report(count, max(wanted, count), f"log evidence {sample.log_evidence:,.3f}")
         extra = min(OVERSHOOT * wanted - count, MOST_GROWTH * count, MOST_AT_ONCE)
         return int(extra) + 2 if wanted > count else 0
 

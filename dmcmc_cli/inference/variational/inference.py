@@ -23,6 +23,7 @@ from dmcmc_cli.timing import Stopwatch
 
 # AdaGrad's steps are small long before it is done, so its ELBO must also be this near the best.
 MOST_SHORTFALL = 0.05
+ELBO_PAIRS = 10_000  # of opposite draws
 
 
 @dataclass
@@ -82,7 +83,9 @@ def infer(posterior: Posterior, settings: ViSettings, rng: np.random.Generator) 
                 "reparameterise the model, as by writing a hierarchy non-centred."
             )
     if has_halted():
-        found.problems = ["it was stopped before it had finished. Give a larger run.max_seconds."]
+        found.problems = [
+            "it was stopped before it had finished. Raise run.max_seconds, or run.seconds."
+        ]
     return found
 
 
@@ -153,10 +156,8 @@ def _fitted(
         fit = full = fit_score(posterior, settings, rng, start=start)
         if settings.family == "diagonal":
             fit = fit_score(posterior, settings, rng, full.q)
-    seconds, elbo = (
-        watch.total,
-        fit.trace[-1] if method == "natural" else _elbo(posterior, fit, rng),
-    )
+    seconds = watch.total
+    elbo = fit.trace[-1] if method == "natural" else _elbo(posterior, fit, rng)
 
     problems = []
     if settings.optimizer == "adagrad":
@@ -198,6 +199,6 @@ def _elbo(posterior: Posterior, fit: Fit, rng: np.random.Generator) -> float:
     if posterior.has_gradients:
         return float(posterior.expected(*fit.q).value + fit.q.entropy)
     with haltable(FIT_SHARE):
-        z = rng.standard_normal((10_000, len(fit.q.mean)))
+        z = rng.standard_normal((ELBO_PAIRS, len(fit.q.mean)))
         return float(log_weights(posterior, fit.q, np.vstack([z, -z])).mean())
     return fit.trace[-1] if fit.trace else np.nan

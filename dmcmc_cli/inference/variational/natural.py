@@ -10,7 +10,7 @@ import numpy as np
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
 from dmcmc_cli.inference.variational.posterior import Expectation, Posterior
-from dmcmc_cli.inference.variational.progress import FIT_SHARE, Stage, haltable
+from dmcmc_cli.inference.variational.progress import FIT_SHARE, Meter, haltable
 from dmcmc_cli.inference.variational.settings import ViSettings
 
 TOLERANCE = 1e-7  # nats gained by a step
@@ -32,7 +32,7 @@ def laplace_with_evidence(
 
 
 def _mode(
-    posterior: Posterior, start: Gaussian | None = None, tolerance: float = 1.0
+    posterior: Posterior, start: Gaussian | None, tolerance: float = 1.0
 ) -> tuple[Floats, Floats, float]:
     """A point well within `tolerance` variances of the mode, by Newton's method; and the curvature
     and the log joint near it."""
@@ -71,7 +71,7 @@ def fit_natural(
         expected = posterior.expected(*q)
         return q, expected, expected.value + q.entropy
 
-    stage = Stage("fitting")
+    meter = Meter("fitting")
     mean, precision, peak = _mode(posterior, start)
     q, here, elbo = evaluate(mean, precision)
     # Where only the prior bounds one tail, the Laplace fit spreads over a cliff on the other side.
@@ -93,7 +93,7 @@ def fit_natural(
             if gain > 0:
                 q, here, precision = new_q, there, blend
                 trace.append(elbo)
-                stage.report_elbo(trace)
+                meter.report_elbo(trace)
             if abs(gain) < tolerance * size or size < _SMALLEST_STEP:
                 return Fit(q, trace, True)
             size = min(largest, 1.2 * size) if gain > 0 else size / 2

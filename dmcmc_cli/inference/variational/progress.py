@@ -62,7 +62,7 @@ def has_halted() -> bool:
     return (_watch.get() or Watch()).has_halted
 
 
-class Stage:
+class Meter:
     def __init__(self, name: str) -> None:
         self.name, self.start = name, perf_counter()
         self.listener = (_watch.get() or Watch()).listener

@@ -11,6 +11,7 @@ from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.inference.variational.progress import heed
 
 STRETCHED, STRETCH = 0.3, 4.0  # the share of draws along spokes, and by how much
+GUIDED_ACCEPTANCE, BLIND_ACCEPTANCE = 0.65, 0.35  # that moves aim at, with a gradient and without
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Proposal:
             moved = self._move(posterior, heat, (z, excess, slope), rng)
             log_weights += excess
             if tune:
-                aim = 0.65 if posterior.has_gradients else 0.35
+                aim = GUIDED_ACCEPTANCE if posterior.has_gradients else BLIND_ACCEPTANCE
                 self.angle = min(self.angle * math.exp(moved - aim), math.pi / 2)
         return self.frame.at(z), log_weights / (self.stages + 1)
 

@@ -17,7 +17,7 @@ from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.variational.gaussian import Fit, Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import FIT_SHARE, Stage, haltable
+from dmcmc_cli.inference.variational.progress import FIT_SHARE, Meter, haltable
 from dmcmc_cli.inference.variational.settings import ViSettings
 
 TOLERANCE = 0.01  # nats left to gain
@@ -25,6 +25,9 @@ TOLERANCE = 0.01  # nats left to gain
 # steps at that size, a fit within a multiple of the tolerance will do.
 GROWTH, MOST_NOISY, ROUGHLY = 32, 3, 30
 _CHUNK = 2**13
+LEAST_DRAWS, DRAWS_A_DIMENSION, RATE = 1000, 64, 0.8  # of a step, by default
+NEAR = 10  # nats a dimension from the best fit. Further off, even a noisy step gains.
+NOISY_GAIN, NOISY_TOLERANCE = 0.3, 0.5  # A slope is noisy if its noise is above both these shares.
 
 
 class Slope(NamedTuple):
@@ -96,12 +99,12 @@ def fit_score(
     start: Gaussian | None = None,
 ) -> Fit:
     """Fit the full family; or, given that `full` fit, the diagonal one."""
-    q, guide, stage = start or posterior.start, None, Stage("fitting")
+    q, guide, meter = start or posterior.start, None, Meter("fitting")
     if full is not None:
         sd = (np.linalg.inv(full.root) ** 2).sum(axis=0) ** -0.5
         q, guide = Gaussian(full.mean, np.diag(sd)), full.root
-    pairs = (settings.batch_size or max(1000, 64 * len(q.mean))) // 2
-    tolerance, rate = settings.tolerance or TOLERANCE, min(settings.learning_rate or 0.8, 1.0)
+    pairs = (settings.batch_size or max(LEAST_DRAWS, DRAWS_A_DIMENSION * len(q.mean))) // 2
+    tolerance, rate = settings.tolerance or TOLERANCE, min(settings.learning_rate or RATE, 1.0)
     slope = measure_slope(posterior, q, pairs, rng, guide)
     trace, trust, calm, noisy = [slope.elbo], 1.0, 0, 0
     most_pairs = GROWTH * pairs * max(1, int(TOLERANCE / tolerance))
@@ -110,9 +113,7 @@ def fit_score(
             calm = calm + 1 if slope.gain < tolerance else 0
             if calm == 2:  # Once could be luck, in few dimensions.
                 return Fit(_stepped(q, slope, rate / 2, trust, guide), trace, True)
-            if slope.noise > max(0.3 * slope.gain, 0.5 * tolerance) and slope.gain < 10 * len(
-                q.mean
-            ):
+            if _is_noisy(slope, tolerance) and slope.gain < NEAR * len(q.mean):
                 pairs = min(2 * pairs, most_pairs)
             new_q = _stepped(q, slope, rate, trust, guide)
             new = measure_slope(posterior, new_q, pairs, rng, guide)
@@ -121,8 +122,8 @@ def fit_score(
             else:
                 slope, trust = measure_slope(posterior, q, pairs, rng, guide), min(trust, 4.0) / 4
             trace.append(slope.elbo)
-            stage.report_elbo(trace)
-            if pairs >= most_pairs and slope.noise > max(0.3 * slope.gain, 0.5 * tolerance):
+            meter.report_elbo(trace)
+            if pairs >= most_pairs and _is_noisy(slope, tolerance):
                 noisy += 1
                 if noisy == MOST_NOISY:
                     return Fit(q, trace, slope.gain < ROUGHLY * tolerance)
@@ -145,3 +146,7 @@ def _stepped(
     if guide is not None:
         return Gaussian(q.mean + guide @ step, q.root * scales)
     return Gaussian.with_any_root(q.mean + q.root @ step, q.root @ axes * scales)
+
+
+def _is_noisy(slope: Slope, tolerance: float) -> bool:
+    return slope.noise > max(NOISY_GAIN * slope.gain, NOISY_TOLERANCE * tolerance)

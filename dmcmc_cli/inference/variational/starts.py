@@ -10,7 +10,7 @@ from dmcmc_cli.arrays import Floats
 from dmcmc_cli.errors import ModelError
 from dmcmc_cli.inference.variational.gaussian import Gaussian
 from dmcmc_cli.inference.variational.posterior import Posterior
-from dmcmc_cli.inference.variational.progress import Stage
+from dmcmc_cli.inference.variational.progress import Meter
 from dmcmc_cli.inference.variational.sample import Sample
 
 REACHES = (3.0, 10.0, 30.0, 100.0)  # of the starts from the fit, in its sds
@@ -30,7 +30,7 @@ def other_mode(posterior: Posterior, sample: Sample, rng: np.random.Generator) -
     """The weightiest that the sample misses, if any matters."""
     from scipy.optimize import minimize
 
-    frame, stage = sample.proposal.frame, Stage("searching for other modes")
+    frame, meter = sample.proposal.frame, Meter("searching for other modes")
 
     def loss(z: Floats) -> tuple[float, Floats]:
         """With its gradient, from one batch. Far out, the user's code may overflow."""
@@ -49,7 +49,7 @@ def other_mode(posterior: Posterior, sample: Sample, rng: np.random.Generator) -
     peaks: list[Floats] = []
     modes: list[Mode] = []
     for number, start in enumerate(starts):
-        stage.report(number, len(starts), f"{len(modes)} found")
+        meter.report(number, len(starts), f"{len(modes)} found")
         with np.errstate(all="ignore"):
             options = {"maxiter": MOST_ITERATIONS}
             z = minimize(

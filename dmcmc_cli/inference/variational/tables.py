@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from dmcmc_cli.arrays import Floats
+from dmcmc_cli.arrays import LEVELS, Floats
 from dmcmc_cli.inference.variational.inference import Inference
 from dmcmc_cli.inference.variational.posterior import Posterior
 from dmcmc_cli.inference.variational.sample import Sample, lengths
 
 DRAWS = 4000
-LEVELS = np.array([0.025, 0.975])
 
 
 def tables(

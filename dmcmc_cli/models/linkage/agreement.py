@@ -16,7 +16,7 @@ from dmcmc_cli.compiled import Struct, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.inference.kernels.slices import draw_from_slice
 
-MOST_UNLIKE = 0.5
+MOST_UNLIKE = 0.5  # `_log_under_half` relies on this value.
 
 
 class Agreement(Struct):

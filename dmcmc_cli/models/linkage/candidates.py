@@ -59,10 +59,8 @@ class Candidates:
 def find_candidates(
     records: Records, evidence: Evidence, linking: Linking, prune: float
 ) -> Candidates:
-    search, among = (
-        _Search(records, with_overlaps(evidence, records), linking),
-        np.ones(len(records), bool),
-    )
+    search = _Search(records, with_overlaps(evidence, records), linking)
+    among = np.ones(len(records), bool)
     while True:
         if is_complete := records.pairs_among(among) <= (COMPARE_ALL if prune else MOST_KEPT):
             search.compare(every_pair(records, among), least=0.0)
@@ -82,6 +80,11 @@ def find_candidates(
     return search.pruned(prune if len(search.pairs.first) > KEEP_ALL else 0.0)
 
 
+def allowed_pairs(records: Records, keys: Ints) -> Compared:
+    ends = np.array([keys >> 32, keys & 0xFFFFFFFF])
+    return Compared.of(records.fields, *ends[:, (ends[0] != ends[1]) & records.allows(*ends)])
+
+
 class _Search:
     def __init__(self, records: Records, evidence: Evidence, linking: Linking) -> None:
         self.records, self.evidence, self.linking = records, evidence, linking
@@ -99,7 +102,7 @@ class _Search:
             self.compare(neighbours.at(distances, is_active), NEGLIGIBLE)
             if not len(known):
                 self.refit()
-            log_weights = self._log_weights()
+            log_weights = self._reweigh()
             is_new = ~_is_among(self.pairs.keys, known)
             new = self.pairs.part(is_new)
             found = new.by_record(len(is_active), self._shares(new, log_weights[is_new]))
@@ -113,8 +116,7 @@ class _Search:
         """Note those of the pairs that are new, allowed, and may be as likely as `least`."""
 
         def weighed(batch: Ints) -> tuple[Compared, Floats]:
-            ends = np.array([batch >> 32, batch & 0xFFFFFFFF])
-            pairs = Compared.of(self.records.fields, *ends[:, self.records.allows(*ends)])
+            pairs = allowed_pairs(self.records, batch)
             return pairs, self._ceilings(pairs, self.evidence.log_weights(pairs))
 
         keys, parts = keys[~_is_among(keys, self.pairs.keys)], [self.pairs]
@@ -122,15 +124,18 @@ class _Search:
         with thread_pool() as pool:
             for pairs, ceilings in pool.map(weighed, batches, buffersize=2 * cores()):
                 report_stage("comparing records", len(parts) / len(batches))
-                parts.append(self._only(pairs, ceilings >= least, ceilings))
+                parts.append(self._drop_others(pairs, ceilings >= least, ceilings))
         self.pairs = Compared.joined(parts)
         self.pairs = self.pairs.part(np.argsort(self.pairs.keys, kind="stable"))
         if len(self.pairs.first) > 2 * self.most:
-            shares = self._shares(self.pairs, self._log_weights())
-            self.pairs = self._only(self.pairs, shares >= np.sort(shares)[-self.most], shares)
+            log_weights = self._reweigh()
+            shares = self._shares(self.pairs, log_weights)
+            self.pairs = self._drop_others(
+                self.pairs, shares >= np.sort(shares)[-self.most], shares
+            )
 
-    def _log_weights(self) -> Floats:
-        """Of all the pairs. The rivals are brought up to date too."""
+    def _reweigh(self) -> Floats:
+        """Bring the rivals up to date, and return the log weights of all the pairs."""
         log_weights = self.evidence.log_weights(self.pairs)
         self.rivals = self.linking.log_rivals(self.pairs, log_weights)
         return log_weights
@@ -141,7 +146,8 @@ class _Search:
         return pairs.by_record(len(self.records), chances) < 1 - LEAST_FREE
 
     def _plausible(self) -> Compared:
-        return self.pairs.part(self._ceilings(self.pairs, self._log_weights()) > LEAST_FITTED)
+        log_weights = self._reweigh()
+        return self.pairs.part(self._ceilings(self.pairs, log_weights) > LEAST_FITTED)
 
     def refit(self) -> None:
         """If look-alikes pass for links, it begins again from the guess, without them."""
@@ -158,7 +164,7 @@ class _Search:
 
     def pruned(self, prune: float) -> Candidates:
         """Less the unlikeliest pairs, which together hold the share `prune` of the links."""
-        log_weights = self._log_weights()
+        log_weights = self._reweigh()
         for field, levels in zip(self.records.fields, self.pairs.levels):
             log_weights += HEDGE * (levels == field.n_levels - 1)
         chances = self.linking.chances(self.pairs, log_weights)
@@ -175,7 +181,9 @@ class _Search:
                 self.pairs.part(is_kept), log_weights[is_kept]
             )
         # A likely pair is dropped only where others hold its cluster together.
-        pairs = self._only(self.pairs, is_kept, np.minimum(chances, bounds[0]) * (chances < 0.5))
+        pairs = self._drop_others(
+            self.pairs, is_kept, np.minimum(chances, bounds[0]) * (chances < 0.5)
+        )
         return Candidates(pairs, self.evidence, self.lost, self.lost_levels)
 
     def _ceilings(self, pairs: Compared, log_weights: Floats) -> Floats:
@@ -187,7 +195,7 @@ class _Search:
     def _shares(self, pairs: Compared, log_weights: Floats) -> Floats:
         return expit(log_weights - np.maximum(self.rivals[pairs.first], self.rivals[pairs.second]))
 
-    def _only(self, pairs: Compared, is_kept: Array, worths: Floats) -> Compared:
+    def _drop_others(self, pairs: Compared, is_kept: Array, worths: Floats) -> Compared:
         is_lost = ~is_kept & (worths > NEGLIGIBLE**2)
         dropped, lost = pairs.part(is_lost), worths[is_lost]
         for end in (dropped.first, dropped.second):

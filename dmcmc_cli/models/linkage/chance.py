@@ -63,10 +63,8 @@ class Coincidences:
     def stranger_rates(self, first: Ints, second: Ints, levels: Array, chances: Floats) -> Floats:
         """By level, with these pairs taken out as far as they are likely to be links."""
         chances = chances * (self.is_counted[first] & self.is_counted[second])
-        size, seen = (
-            self.field.n_levels,
-            self.is_sampled[first] * 0.5 + self.is_sampled[second] * 0.5,
-        )
+        size = self.field.n_levels
+        seen = self.is_sampled[first] * 0.5 + self.is_sampled[second] * 0.5
         linked, sampled = (
             np.bincount(levels, w, size + 1)[:size] for w in (chances, chances * seen)
         )

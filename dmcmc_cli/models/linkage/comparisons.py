@@ -92,7 +92,8 @@ class Date(Exact):
         self.values, self.digits = values, np.append(0, values[1:].astype(np.int32))
         year, month, day = self.digits // 10_000, self.digits // 100 % 100, self.digits % 100
         self.exchanged = 10_000 * year + 100 * day + month
-        self.days = (12 * year + month).astype("M8[M]").astype("M8[D]").astype(np.int32) + day
+        months = 12 * (year + 30) + month - 1  # from 1970, to a year with the same calendar
+        self.days = months.astype("M8[M]").astype("M8[D]").astype(np.int32) + day
 
     def of_unequal(self, a: Ints, b: Ints) -> Array:
         gap = np.abs(self.days[a] - self.days[b])

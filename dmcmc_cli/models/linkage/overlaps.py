@@ -15,10 +15,9 @@ from dmcmc_cli.models.linkage.evidence import Compared, Evidence
 from dmcmc_cli.models.linkage.fields import BLANK
 from dmcmc_cli.models.linkage.records import Records
 
-SAMPLED_PAIRS, PRIOR_PAIRS = (
-    5000,
-    30,
-)  # R is measured on so many, and shrunk as by so many with none.
+# R is measured on so many, and shrunk as by so many with none.
+SAMPLED_PAIRS = 5000
+PRIOR_PAIRS = 30
 SURE = 0.01  # the odds of a link, under which a pair is taken for strangers
 ROUNDS = 3  # since who is a stranger depends on the weights
 

@@ -61,7 +61,8 @@ def _comparison(columns: tuple[Column, ...]) -> str:
 
     if are_dates(texts) or (_DATE.search(name) and share(r"\d{8}(\.0)?") > 0.9):
         return "date"
-    if _NUMBERED.search(name) or share(r"(?=.*[-() +])(?!-)\W*(\d\W*){7,}") > 0.5:
+    is_numbered = _NUMBERED.search(name) and share(r".*\d.*") > 0.5
+    if is_numbered or share(r"(?=.*[-() +])(?!-)\W*(\d\W*){7,}") > 0.5:
         return "digits"
     if _holds_numbers(columns) and (_AMOUNT.search(name) or share(r".*\.\d*[1-9].*") > 0.2):
         return "number"

@@ -26,7 +26,7 @@ from dmcmc_cli.models.regression.encoder import (
 )
 from dmcmc_cli.models.regression.family import Response, family_of
 from dmcmc_cli.models.regression.formula import read_formula
-from dmcmc_cli.models.regression.margins import aliased, gaps, relations, require_near_zero
+from dmcmc_cli.models.regression.margins import aliased, relations, require_near_zero
 from dmcmc_cli.models.regression.rows import read_outcomes, usable_rows
 from dmcmc_cli.models.regression.settings import GlmSettings, RegressionSettings
 from dmcmc_cli.models.regression.terms import learn_terms
@@ -99,17 +99,15 @@ class Design:
 
     def terms_table(self, units: Units) -> pd.DataFrame:
         """The encoder, and in rows with no predictor, any centre of the response and relations."""
-        spreads = self.matrix.T[:: 1 + len(self.rows) // 1000].std(axis=0) * self.scale
-        gap, ends = gaps(self.matrix), np.stack([self.matrix.min(axis=1), self.matrix.max(axis=1)])
-        spreads = np.where(gap > 0, gap * self.scale, spreads)
-        table = self.encoder.table(self.centre, spreads)
+        ends = np.stack([self.matrix.min(axis=1), self.matrix.max(axis=1)])
+        table = self.encoder.table(self.centre)
         for name, values in zip(("low", "high"), _rounded_outward(ends * self.scale + self.centre)):
             table[name] = table["variable"].map(dict(zip(self.encoder.variables, values)))
         if units.response_centre is not None:
-            response: Any = [INTERCEPT * self.has_intercept, "", "", units.response_centre, np.nan]
+            response: Any = [INTERCEPT * self.has_intercept, "", "", units.response_centre]
             table.loc[len(table)] = [*response, "", "", "", np.nan, np.nan]
         for relation in self.relations:  # It belongs to no predictor.
-            row: Any = ["", "", "", np.nan, np.nan, "", "", json.dumps(relation), np.nan, np.nan]
+            row: Any = ["", "", "", np.nan, "", "", json.dumps(relation), np.nan, np.nan]
             table.loc[len(table)] = row
         return table
 
@@ -172,6 +170,8 @@ def read_design(
     if has_intercept_term := isinstance(settings, GlmSettings) and settings.intercept:
         terms, always = [Term.number(INTERCEPT), *terms], always | {INTERCEPT}
         columns.insert(0, Cells(np.ones(n_rows)))
+    if not settings.intercept and (factors := [term.name for term in terms if term.is_category]):
+        notes.append(f"With no intercept, the reference level of {listing(factors)} is fixed at 0.")
     encoder = Encoder(terms)
     _require_sound(encoder, n_rows, [INTERCEPT] * (settings.intercept and not has_intercept_term))
     matrix = encoder.encode(columns, n_rows)
@@ -280,7 +280,7 @@ def _standardize(
                 raise InputError("target.data: some values are too large to square. Rescale them.")
             return centre, scale
         # A prior on the intercept in the data's units is one on the uncentred intercept.
-        centred, skip = centred and INTERCEPT not in settings.prior.coefficients, settings.intercept
+        centred, skip = centred and not settings.prior.names_intercept, settings.intercept
     block, total = max(1, 2**18 // matrix.shape[1]), counts.sum()
     for start in range(skip, len(matrix), block):
         rows, at = matrix[start : start + block], slice(start, start + block)

@@ -25,7 +25,7 @@ from dmcmc_cli.files.table import Column
 from dmcmc_cli.models.regression.transforms import SPLINE, spline_basis, transformed
 
 INTERCEPT = "intercept"
-_SAVED = ["variable", "predictor", "level", "centre", "spread", "column", "transform", "factors"]
+_SAVED = ["variable", "predictor", "level", "centre", "column", "transform", "factors"]
 
 
 class Term(NamedTuple):
@@ -222,25 +222,17 @@ class Encoder:
                 matrix[self.places[variable]] = row
         return matrix
 
-    def table(self, centres: Floats, spreads: Floats) -> pd.DataFrame:
-        """With each variable's centre, and a typical change in it. A reference has no variable."""
+    def table(self, centres: Floats) -> pd.DataFrame:
+        """With each variable's centre. A reference has no variable."""
         rows: list[tuple[Any, ...]] = []
-        changes: dict[str, float] = {}
         for term in self.terms:
             source, skipped = (term.column, term.transform), term.n_references
-            rows += [
-                ("", term.name, level, np.nan, np.nan, *source, "")
-                for level in term.levels[:skipped]
-            ]
+            rows += [("", term.name, level, np.nan, *source, "") for level in term.levels[:skipped]]
             for i, variable in enumerate(term.variables):
                 place, factors = self.places[variable], term.factors[i] if term.factors else ()
                 level = term.levels[skipped + i] if term.levels else ""
-                changes[variable] = 1.0 if level else spreads[place] or 1.0
-                if factors:
-                    changes[variable] = float(np.prod([changes[name] for name in factors]))
                 product = json.dumps(factors, ensure_ascii=False) if factors else ""
-                moments = centres[place], changes[variable]
-                rows.append((variable, term.name, level, *moments, *source, product))
+                rows.append((variable, term.name, level, centres[place], *source, product))
         return pd.DataFrame(rows, columns=_SAVED)
 
     @classmethod

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmcmc_cli.arrays import Array, Floats
+from dmcmc_cli.arrays import LEVELS, Array, Floats, Ints
 from dmcmc_cli.files.table import Column, Table
 from dmcmc_cli.inference.variational.posterior import Hyperparameter
 from dmcmc_cli.models import COUNTS, KINDS, load
 
-LEVELS = (0.025, 0.975)
 _FEWEST_NODES, _NODES_AN_SD, _MOST_NODES = 4, 12, 48  # of Gauss–Hermite quadrature
 
 
@@ -60,9 +59,13 @@ class LinearPredictor(NamedTuple):
         return self.middle.T + self.unit * interval_of(values).astype(float)
 
 
+def interval_ranks(count: int) -> Ints:
+    return np.round(LEVELS * (count - 1)).astype(int)
+
+
 def interval_of(draws: Floats) -> Floats:
     """Of each row. Sorting is vectorised, and so faster than the selection of np.quantile."""
-    return np.sort(draws, axis=1)[:, [int(level * draws.shape[1]) for level in LEVELS]].T
+    return np.sort(draws, axis=1)[:, interval_ranks(draws.shape[1])].T
 
 
 class Rows(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from dmcmc_cli.arrays import Floats
+from dmcmc_cli.arrays import LEVELS, Floats
 from dmcmc_cli.errors import WrongCommand
 from dmcmc_cli.inference.variational.posterior import ClosedForm
-from dmcmc_cli.inference.variational.tables import DRAWS, LEVELS, matrix_tables
+from dmcmc_cli.inference.variational.tables import DRAWS, matrix_tables
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.regression.design import read_design
 from dmcmc_cli.models.regression.g_prior import ROUNDING, GPriorModel, regular_root

@@ -20,7 +20,6 @@ from dmcmc_cli.files.table import folded
 from dmcmc_cli.inference.variational.posterior import Hyperparameter
 from dmcmc_cli.limits import require_memory
 from dmcmc_cli.models.regression.design import Design
-from dmcmc_cli.models.regression.encoder import INTERCEPT
 from dmcmc_cli.models.regression.margins import covariances, gaps
 from dmcmc_cli.models.regression.ridge import Ridge
 from dmcmc_cli.models.regression.settings import GlmSettings
@@ -177,7 +176,7 @@ def prior_in_words(design: Design, settings: GlmSettings) -> str:
         parts.append(f"so sd {2 * design.family.usual_sd:g} for a yes against a no")
     if prior.sd == "auto":
         parts.append(f"that sd is learnt, from a prior that is {LEARNT_SD.in_words}")
-    if design.has_intercept_term and INTERCEPT not in prior.coefficients:
+    if design.has_intercept_term and not prior.names_intercept:
         parts.append(f"for the intercept, mean 0 and sd {prior.intercept_sd:g}")
     if own := [f"{name} {p.mean:g} ± {p.sd:g}" for name, p in prior.coefficients.items()]:
         parts.append(f"in the data's units, {listing(own)}")

@@ -53,7 +53,7 @@ def predictions(run: Result, source: Source, sheet: str | None) -> pd.DataFrame:
     if lacking := (~complete).sum():
         log.warning(f"{lacking:,} of {len(x):,} rows lack a value, and get no prediction.")
     _warn_of_extrapolation(run, terms, draws.columns, x[complete])
-    _require_seen(run, table, pd.DataFrame(x, columns=draws.columns))
+    _require_seen(run, table, pd.DataFrame(x, columns=draws.columns)[complete])
     sizes = np.ones(complete.sum()) if sizes is None else sizes[complete]
     found = _predicted(family, x[complete], sizes, draws.to_numpy(), noise)
     found = found.set_axis(np.flatnonzero(complete)).reindex(range(len(x)))
@@ -82,8 +82,9 @@ def _require_seen(run: Result, table: Table, x: pd.DataFrame) -> None:
         if {*relation.factors, *relation.others} <= set(x) and (
             is_new := relation.is_broken(x)
         ).any():
+            row = table.rows[x.index[is_new][0]]
             raise InputError(
-                f"{table.name}, row {table.rows[is_new.argmax()]}: the model was fitted to no row "
+                f"{table.name}, row {row}: the model was fitted to no row "
                 f"with such a combination, so it could not learn {':'.join(relation.factors)}. "
                 "Remove the row, or fit without that interaction."
             )

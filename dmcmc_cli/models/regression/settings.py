@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
+from dmcmc_cli.files.table import folded
 from dmcmc_cli.models.settings import TableSettings
 from dmcmc_cli.schema import (
     Count,
@@ -68,6 +69,10 @@ class NormalPriors(ModelPriorSettings):
         if self.sd == "auto" and self.mean:
             raise ValueError("sd: auto shrinks toward 0, so it takes no other mean")
         return self
+
+    @property
+    def names_intercept(self) -> bool:
+        return "intercept" in map(folded, self.coefficients)
 
 
 class RegressionSettings(TableSettings):

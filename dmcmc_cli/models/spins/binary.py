@@ -257,7 +257,8 @@ class IndependentBits(TwoValued):
         if isinstance(given, UniformChances):
             given = np.random.default_rng(0).uniform(given.low, given.high, given.size)
         if isinstance(given, Source):
-            refuse_numbered_header(table := read_bare(given).table, "probability")
+            table = read_bare(given, lambda names: names).table  # so that NA is no blank row
+            refuse_numbered_header(table, "probability")
             given = as_matrix(table)
         p = np.atleast_1d(given)
         if p.size != max(p.shape) or ((p < 0) | (p > 1)).any():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice, product
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from dmcmc_cli.inference.moves import Moves
 from dmcmc_cli.inference.plan import Tuning
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.inference.state import Continuous, Position
-from dmcmc_cli.inference.walk import NO_MOVE
 from dmcmc_cli.models.box import (
     COORDINATE_MOVES,
     MOST_OBSERVED,
@@ -30,17 +29,16 @@ from dmcmc_cli.models.box import (
     whole_numbers,
 )
 from dmcmc_cli.models.user.captured import checksums
-from dmcmc_cli.models.user.climbing import climbed
 from dmcmc_cli.models.user.code import UserCode
 from dmcmc_cli.models.user.compiling import agree
 from dmcmc_cli.models.user.density import FAR_FAULT, UserDensity, UserWalk, read_all
 from dmcmc_cli.models.user.functions import Functions
 from dmcmc_cli.models.user.gradient_check import gradient_fault
+from dmcmc_cli.models.user.starts import climbed, strode_uphill, wandering
 from dmcmc_cli.models.user.user_file import UserFile, shown
 
 MOST_PLAIN_STATES = 2**15  # Plain Python lists as many in the time that compiling would take.
 MOST_SPARE_CALLS = 10**6  # in wait for a rare mode, since the user's code may be slow
-FIRST_STRIDES, LEAST_STRIDE = 16, 8  # across the box; and in values
 LEAST_GUIDED_SITES, MOST_SEARCHED_SITES = 8, 64
 CORNER_SHARE, PEAK_SHARE = 0.2, 0.45  # of the starts of scouts
 VECTORIZED_CALL = 1e4  # its cost, whatever the rows
@@ -255,7 +253,8 @@ class CompiledPython(BoxModel):
             if self._scouts_first:
                 x = self._scouts_start(x, rng.random())
             if self.code.log_target(x) > -math.inf:
-                return self._uphill(x) if self.neighborhood.kind == "step" else x
+                is_ordered = self.neighborhood.kind == "step"
+                return strode_uphill(x, self.box, self.code.log_target) if is_ordered else x
         steps = min(100 + 4 * len(self.low), 2000) + int(rng.integers(2))
         return next(islice(self._wander(rng, self._is_possible), steps, None))
 
@@ -265,32 +264,11 @@ class CompiledPython(BoxModel):
             return np.array(self.low if u < CORNER_SHARE else self.box.high)
         return climbed(self.walk(x), self.code.log_target) if u > 1 - PEAK_SHARE else x
 
-    def _uphill(self, x: Array) -> Array:
-        """By strides that halve, since from far out in a wide box short steps may never arrive."""
-        here, stride = self.code.log_target(x), int(self.sizes.max()) // FIRST_STRIDES
-        while stride >= LEAST_STRIDE:
-            for site, way in product(range(len(x)), (-stride, stride)):
-                for _ in range(FIRST_STRIDES):
-                    y = x.copy()
-                    y[site] = np.clip(x[site] + way, self.low[site], self.box.high[site])
-                    if not (there := self.code.log_target(y)) > here:
-                        break
-                    x, here = y, there
-            stride //= 2
-        return x
-
     def _wander(
         self, rng: np.random.Generator, is_possible: Callable[[Array], bool]
     ) -> Iterator[Array]:
-        """A random walk over possible states, which keeps whatever the moves conserve."""
-        x, trades = self.initial.copy(), self.neighborhood.kind == "flip_swap"
-        while True:
-            yield x
-            y, moves = x.copy(), rng.integers(max(1, self.edits.count_moves()), size=2)
-            count = 1 + (trades and rng.random() < 0.5)
-            edits = [self.edits.edit(y, move) for move in moves[:count]]
-            if NO_MOVE not in edits and is_possible(y):
-                x = y
+        trades = self.neighborhood.kind == "flip_swap"
+        return wandering(self.initial, self.edits, rng, is_possible, trades=trades)
 
     def _is_possible(self, x: Array) -> bool:
         """Asks the compiled code. If that fails, plain Python does too, with a line to name."""

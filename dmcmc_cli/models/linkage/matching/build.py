@@ -78,10 +78,8 @@ def _pairs(found: Candidates, records: Records, agreement: Agreement) -> Pairs:
     pairs, evidence, (n_left, n_right) = found.pairs, found.evidence, records.sizes
     unlearnt = evidence.rarity if evidence.is_learnt else evidence.score
     fixed = sum(weight * unlearnt(f, pairs) for f, weight in enumerate(evidence.weights))
-    learnt, patterns = (
-        pairs.levels[: len(agreement.starts) - 1],
-        np.zeros(len(pairs.first), np.int64),
-    )
+    learnt = pairs.levels[: len(agreement.starts) - 1]
+    patterns = np.zeros(len(pairs.first), np.int64)
     for levels in learnt:
         patterns = pd.factorize(patterns << 8 | levels)[0]
     distinct = learnt.T[np.unique(patterns, return_index=True)[1]].astype(np.int64)

@@ -74,11 +74,9 @@ class Linkage(Model):
 
     def moves(self, tuning: Tuning) -> Moves:
         guide, busy_share = self._guide(tuning["chances"])
-        graphs, n, levels = (
-            (self.pairs.by_left, self.pairs.by_right),
-            self.n_left,
-            len(self.agreement.priors),
-        )
+        graphs = (self.pairs.by_left, self.pairs.by_right)
+        n = self.n_left
+        levels = len(self.agreement.priors)
         # A move is likelier at a record with many pairs, so this mean is weighted by pairs.
         near = sum(np.diff(graph.starts)[end].mean() for graph, end in zip(graphs, self.ends))
         costs = Costs(

@@ -17,7 +17,7 @@ from dmcmc_cli.arrays import Floats, frozen
 from dmcmc_cli.compiled import Struct
 from dmcmc_cli.compiled.random import Variates
 
-GIVEN_WEIGHTS, COMPARISON, HIT_MISS = range(3)
+COMPARISON, HIT_MISS = range(2)
 
 
 class MatchingPrior(Struct):
@@ -30,10 +30,9 @@ class MatchingPrior(Struct):
     def of(cls, model: int, n_left: int, n_right: int) -> MatchingPrior:
         larger, smaller, n = max(n_left, n_right), min(n_left, n_right), n_left + n_right
         m = np.arange(smaller + 1.0)
-        logs = 0 * m
         if model == COMPARISON:
             logs = gammaln(larger - m + 1) + betaln(1 + m, 1 + smaller - m)
-        elif model == HIT_MISS:
+        else:
             within = gammainc(1 + n - m, n) - gammainc(1 + n - m, larger)
             over_p = m * np.log(4) + betaln(1 + m, 1 + n - 2 * m)
             logs = over_p + gammaln(1 + n - m) + np.log(within)
@@ -45,8 +44,6 @@ class MatchingPrior(Struct):
         return self.by_count[count + 1] - self.by_count[count]
 
     def draw_log_odds(self, m: int, rng: Variates) -> float:
-        if self.model == GIVEN_WEIGHTS:
-            return 0.0
         n, linked = self.larger + self.smaller, rng.gamma(1.0 + m)
         if self.model == COMPARISON:
             single, rate = rng.gamma(1.0 + self.smaller - m), rng.gamma(1.0 + self.larger - m)

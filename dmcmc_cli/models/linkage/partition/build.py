@@ -11,7 +11,7 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.settings import NeighborhoodSettings
 from dmcmc_cli.models.linkage.agreement import Agreement
-from dmcmc_cli.models.linkage.candidates import Candidates, find_candidates
+from dmcmc_cli.models.linkage.candidates import Candidates, allowed_pairs, find_candidates
 from dmcmc_cli.models.linkage.evidence import Compared, Evidence
 from dmcmc_cli.models.linkage.fields import BLANK
 from dmcmc_cli.models.linkage.neighbours import distinct
@@ -22,8 +22,8 @@ from dmcmc_cli.models.linkage.settings import DeduplicationSettings
 from dmcmc_cli.timing import report_stage
 
 FIRST_LINKS = 0.2  # that are expected for each record, before any pair is seen
-FRIENDLY = 1.0  # a log weight
-MOST_FRIENDS = 16  # a record's best pairs
+LEAST_LOG_WEIGHT = 1.0  # of a pair that leads on to others
+MOST_PAIRS = 16  # a record's best pairs
 
 
 @dataclass
@@ -45,7 +45,7 @@ class AnyToAny:
 
     def is_needed(self, pairs: Compared, log_weights: Floats) -> Array:
         """A few pairs are enough to bring a record to each cluster that it might join."""
-        return pairs.ranks(log_weights).min(axis=0) < MOST_FRIENDS
+        return pairs.ranks(log_weights).min(axis=0) < MOST_PAIRS
 
     def worths(self, chances: Floats, shares: Floats, ceilings: Floats) -> Floats:
         return ceilings
@@ -63,22 +63,20 @@ def deduplication(
     evidence = Evidence.guessed(records.fields, linking.log_odds(FIRST_LINKS * len(records)))
     found = find_candidates(records, evidence, linking, settings.prune)
     report_stage("indexing the candidates")
-    found = _with_friends_of_friends(found, records)
+    found = _with_transitive_pairs(found, records)
     return Deduplication(records, found, _values(found))
 
 
-def _with_friends_of_friends(found: Candidates, records: Records) -> Candidates:
+def _with_transitive_pairs(found: Candidates, records: Records) -> Candidates:
     """Two records that are each linked to a third are likely to be together, however unlike."""
     pairs, n = found.pairs, len(records)
     log_weights = found.evidence.log_weights(pairs)
-    is_best = (pairs.ranks(log_weights) < MOST_FRIENDS) & (log_weights > FRIENDLY)
+    is_best = (pairs.ranks(log_weights) < MOST_PAIRS) & (log_weights > LEAST_LOG_WEIGHT)
     ends = np.array(pairs[:2])
     graph = csr_array((is_best[is_best], (ends[is_best], ends[::-1][is_best])), (n, n))
     first, second = (graph @ graph).nonzero()
     keys = distinct(np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second))
-    keys = keys[~np.isin(keys, pairs.keys, assume_unique=True)]
-    ends = np.array([keys >> 32, keys & 0xFFFFFFFF])
-    more = Compared.of(records.fields, *ends[:, (ends[0] != ends[1]) & records.allows(*ends)])
+    more = allowed_pairs(records, keys[~np.isin(keys, pairs.keys, assume_unique=True)])
     pairs = Compared.joined([pairs, more.part(~found.evidence.are_apart(more))])
     return replace(found, pairs=pairs.part(np.argsort(pairs.keys, kind="stable")))
 

@@ -12,7 +12,7 @@ from dmcmc_cli.compiled import Struct, entry_point, inline
 from dmcmc_cli.compiled.vector import unsigned
 
 # A group is tried in a sweep with so many times the chance of its less usual state.
-EAGERNESS, LEAST_ATTEMPT = 4.0, 1 / 256
+ATTEMPT_FACTOR, LEAST_ATTEMPT = 4.0, 1 / 256
 LEAST_JOINED = 0.005  # A node is no group if its own parts are together more seldom than this.
 # A pair offers its other record's cluster as an option with so many times its chance.
 OFFERING, LEAST_OFFER = 4.0, 0.02
@@ -29,7 +29,7 @@ class Groups(Struct):
     anchors: Ints
     partners: Ints
     # JOINED if those two are usually together, or else the most that the anchor's cluster holds:
-    habits: Ints
+    usual_sizes: Ints
     log_attempts: Floats  # while that holds. Otherwise every visit tries the group.
 
     @classmethod
@@ -43,20 +43,21 @@ class Groups(Struct):
         is_needed = (forest.sizes <= forest.sizes[::-1]) | (chances <= LEAST_JOINED)
         is_whole = (forest.sizes > 1) & (chances[forest.joins] > LEAST_JOINED)
         sides, pairs = np.nonzero((forest.sizes == 1) | is_whole & is_needed)
-        by_anchor = np.argsort(
-            forest.cores[sides, pairs], kind="stable"
-        )  # A sweep reads x in order.
+        # A sweep reads x in order.
+        by_anchor = np.argsort(forest.cores[sides, pairs], kind="stable")
         sides, pairs, ranks = sides[by_anchor], pairs[by_anchor], forest.ranks()
         anchors, lows = forest.cores[sides, pairs], ranks[forest.heads[sides, pairs]]
         partners, homes = np.where(sides, first[pairs], second[pairs]), usual.parents[anchors]
-        habits = np.where(homes == usual.parents[partners], JOINED, usual.counts[homes] * 3 // 2)
+        usual_sizes = np.where(
+            homes == usual.parents[partners], JOINED, usual.counts[homes] * 3 // 2
+        )
         return cls(
             ranks=frozen(ranks, np.int32),
             lows=frozen(lows, np.int32),
             highs=frozen(lows + forest.sizes[sides, pairs], np.int32),
             anchors=frozen(anchors, np.int32),
             partners=frozen(partners, np.int32),
-            habits=frozen(habits, np.int32),
+            usual_sizes=frozen(usual_sizes, np.int32),
             log_attempts=_log_attempts(chances[pairs]),
         )
 
@@ -69,8 +70,8 @@ class Groups(Struct):
         return self.lows[group] <= self.ranks[unsigned(record)] < self.highs[group]
 
     def log_attempt(self, group: int, is_joined: bool, size: int) -> float:
-        habit = self.habits[unsigned(group)]
-        is_usual = is_joined if habit == JOINED else size <= habit
+        usual = self.usual_sizes[unsigned(group)]
+        is_usual = is_joined if usual == JOINED else size <= usual
         return self.log_attempts[unsigned(group)] if is_usual else 0.0
 
 
@@ -89,7 +90,7 @@ def joined(n: int, first: Ints, second: Ints, scores: Floats, most: int) -> Ints
 
 
 def _log_attempts(chances: Floats) -> Floats:
-    attempts = EAGERNESS * np.minimum(chances, 1 - chances)
+    attempts = ATTEMPT_FACTOR * np.minimum(chances, 1 - chances)
     return frozen(np.log(attempts.clip(LEAST_ATTEMPT, 1)), np.float32)
 
 

@@ -156,10 +156,8 @@ class Move(Struct):
     def make(self, state: Partition, option: int) -> bool:
         """Unless it would leave a cluster unconnected."""
         counts, target = self.counts, signed(self.options[option])
-        stayers, joined = (
-            self.stayers[: counts.stayers],
-            state.members(target, self.movers, counts.movers),
-        )
+        stayers = self.stayers[: counts.stayers]
+        joined = state.members(target, self.movers, counts.movers)
         if not state.is_connected(stayers, self.queue):
             return False
         if not state.is_connected(self.movers[:joined], self.queue):
@@ -214,10 +212,8 @@ class GroupScan(Scan):
         for i in range(len(thresholds)):
             group = unsigned(first + i)
             cluster = x[unsigned(groups.anchors[group])]
-            is_joined, size = (
-                cluster == x[unsigned(groups.partners[group])],
-                state.sizes[unsigned(cluster)],
-            )
+            is_joined = cluster == x[unsigned(groups.partners[group])]
+            size = state.sizes[unsigned(cluster)]
             if thresholds[i] < groups.log_attempt(first + i, is_joined, size):
                 accepted += self.attempt(state, first + i, thresholds[i], rng)
         return accepted

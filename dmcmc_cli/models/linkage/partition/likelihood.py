@@ -77,12 +77,10 @@ class Tally(Struct):
 
     def is_before(self, field: int, one: int, other: int) -> bool:
         """Of two places, by their counts here and then in the file."""
-        values, counts, a, b = (
-            self.values[field],
-            self.counts[field],
-            unsigned(one),
-            unsigned(other),
-        )
+        values = self.values[field]
+        counts = self.counts[field]
+        a = unsigned(one)
+        b = unsigned(other)
         return counts[a] > counts[b] or (counts[a] == counts[b] and values[a] < values[b])
 
     def root(self, field: int) -> int:

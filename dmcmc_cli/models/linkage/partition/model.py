@@ -130,10 +130,8 @@ class Deduplication(Model):
         groups = self._groups(chances)
         probed = np.zeros((len(epoch.states), len(groups.anchors)), np.float32)
         new_move, numbers = self._new_move(groups, chances), range(len(probed))
-        moves, streams = (
-            (new_move() for _ in numbers),
-            (epoch.stream(f"probe {i}") for i in numbers),
-        )
+        moves = (new_move() for _ in numbers)
+        streams = (epoch.stream(f"probe {i}") for i in numbers)
         with thread_pool() as pool:
             list(pool.map(kernels.probe, moves, epoch.states, streams, probed))
         doubts = np.minimum(probed, 1 - probed).mean(axis=0)

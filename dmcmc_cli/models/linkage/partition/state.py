@@ -179,6 +179,6 @@ class PartitionObserver(Observer):
             cluster = state.x[record]
             if state.following[record] != NONE:
                 for pair in self.pairs.edges(record):
-                    out[pair] += state.x[unsigned(self.pairs.others[pair])] == cluster
+                    out[pair] += weight * (state.x[unsigned(self.pairs.others[pair])] == cluster)
             elif cluster == record:
-                alone[record] += 1
+                alone[record] += weight

@@ -69,6 +69,8 @@ class Binomial(Logit):
             values, positive = _binary(column, settings.positive)
             return Response([column.name], values, np.ones(len(values)), positive)
         totals = table.column(settings.trials, "target.trials")
+        if totals.name == column.name:
+            raise InputError("target.trials: it is the response. Name another column.")
         values, trials = read_counts(column), read_counts(totals)
         refuse_rows(column, values > trials, f"there are more successes than {totals.name}")
         return Response([column.name, totals.name], values, trials, are_trials=True)

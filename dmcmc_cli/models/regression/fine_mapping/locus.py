@@ -19,6 +19,7 @@ from dmcmc_cli.models.regression.fine_mapping.settings import FineMappingSetting
 
 MATRICES = 3.0  # that are in memory at once
 _tables: WeakKeyDictionary[Source, Any] = WeakKeyDictionary()
+SAME, SWAPPED, ACROSS, SWAPPED_ACROSS, UNLIKE = range(5)  # ways in which two pairs of alleles match
 _OTHER_STRAND = str.maketrans("ACGT", "TGCA")
 
 
@@ -34,8 +35,8 @@ class Locus:
 
 
 def read_locus(settings: FineMappingSettings) -> Locus:
-    study, reading = _once(settings.data, lambda source: read_associations(source, settings.layout))
-    listed = _once(settings.variants, read_variant_list) if settings.variants else None
+    study, reading = _once(read_associations, settings.data, settings.layout)
+    listed = _once(read_variant_list, settings.variants) if settings.variants else None
     panel, matrix = settings.panel, None
     if is_bed(settings.ld):
         if listed is None or settings.people is None:
@@ -70,10 +71,8 @@ def read_locus(settings: FineMappingSettings) -> Locus:
         matrix = _part_of(matrix, places)
     varies = matrix.diagonal() > 0
     sieve.drop(~varies, "do not vary among the people behind the LD")
-    variants, matrix = (
-        sieve.variants.reset_index(drop=True),
-        _part_of(matrix, np.flatnonzero(varies)),
-    )
+    variants = sieve.variants.reset_index(drop=True)
+    matrix = _part_of(matrix, np.flatnonzero(varies))
     n = _study_size(settings, variants)
     source = "the study's own people" if panel == "in_sample" else f"a panel of {panel:,} people"
     description = [
@@ -84,11 +83,11 @@ def read_locus(settings: FineMappingSettings) -> Locus:
     return Locus(variants.drop(columns="place"), signs, matrix, n, panel, description, sieve.notes)
 
 
-def _once(source: Source, read: Callable[[Source], Any]) -> Any:
+def _once(read: Callable[..., Any], source: Source, *how: Any) -> Any:
     """Many loci may be regions of one large file."""
-    if source not in _tables:
-        _tables[source] = read(source)
-    return _tables[source]
+    if read not in (tables := _tables.setdefault(source, {})):
+        tables[read] = read(source, *how)
+    return tables[read]
 
 
 def _part_of(matrix: Floats, places: Ints) -> Floats:
@@ -167,16 +166,14 @@ class _Sieve:
     def _align(self, ours: list[list[str]], theirs: list[list[str]]) -> None:
         """An A/T or a C/G variant looks the same on both strands, and is taken as it is written."""
         ways = np.array(list(map(_way, ours, theirs)))
-        self.variants = self.variants.assign(sign=np.where(ways % 2, -1.0, 1.0))
-        self.matching += (
-            f", {(self.variants['sign'][ways < 4] < 0).sum():,} with their alleles swapped"
-        )
-        self.matching += f", {np.isin(ways, (2, 3)).sum():,} on the other strand"
-        self.drop(ways == 4, "have other alleles in the LD")
+        is_swapped = np.isin(ways, (SWAPPED, SWAPPED_ACROSS))
+        self.variants = self.variants.assign(sign=np.where(is_swapped, -1.0, 1.0))
+        self.matching += f", {is_swapped.sum():,} with their alleles swapped"
+        self.matching += f", {np.isin(ways, (ACROSS, SWAPPED_ACROSS)).sum():,} on the other strand"
+        self.drop(ways == UNLIKE, "have other alleles in the LD")
 
 
 def _way(ours: list[str], theirs: list[str]) -> int:
-    """The same, swapped, on the other strand, both; or 4, for none of these."""
     ours, theirs = [allele.upper() for allele in ours], [allele.upper() for allele in theirs]
     across = [allele.translate(_OTHER_STRAND)[::-1] for allele in ours]
     return [ours, ours[::-1], across, across[::-1], theirs].index(theirs)

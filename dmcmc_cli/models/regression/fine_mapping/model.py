@@ -34,6 +34,7 @@ MOST_SHARE, MOST_OWN_SHARE, CLEAR_NATS = 0.45, 0.02, 20.0
 MOST_CHANGED, LEAST_WORTH = 10, 60
 _SUSPECT_COLUMNS: dict[str, Any] = {"variable": "str", "z": float, "expected_z": float}
 _SUSPECT_COLUMNS |= {"log_likelihood_ratio": float, "action": "str"}
+OFTEN_FULL = 0.25  # the probability of the largest size allowed
 
 
 class FineMapping(Selection):
@@ -114,7 +115,7 @@ class FineMapping(Selection):
         space, p = self.space, self.space.n_predictors
         sets = tables.credible_sets(space, MatrixGram(self.locus.ld, np.zeros(p)), estimates)
         inclusion = self.locus.variants.drop(columns=["n", "weight"], errors="ignore").assign(
-            probability=np.minimum(estimates.features.mean[:p], 1.0),
+            probability=tables.probabilities(space, estimates),
             mcse=estimates.features.mcse[:p],
             prior=space.prior.inclusion,
             set=self.locus.variants["variable"]
@@ -125,7 +126,7 @@ class FineMapping(Selection):
         if (
             self.settings.prior.max_size is None
             and p > MOST_CAUSAL
-            and sizes["probability"].iloc[-1] > 0.25
+            and sizes["probability"].iloc[-1] > OFTEN_FULL
         ):
             doubts.append(
                 f"The model is often full, at {MOST_CAUSAL} variants, as happens when the LD does "

@@ -5,8 +5,9 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Floats
 from dmcmc_cli.inference.observer import Estimates
-from dmcmc_cli.models.regression.family import LEVELS
+from dmcmc_cli.models.regression.family import interval_ranks
 from dmcmc_cli.models.regression.selection.space import Space
+from dmcmc_cli.models.regression.selection.tables import moments, probabilities
 from dmcmc_cli.models.regression.settings import COEFFICIENT_DRAWS
 from dmcmc_cli.models.regression.units import Units
 
@@ -24,9 +25,8 @@ def coefficients(
         return units.of_rows(slopes)[:, : len(names)]
 
     mean, mcse = in_units(features.mean[None])[0], features.mcse_of(in_units)
-    first, second = np.split(features.mean[p:], 2)
-    sd = np.append(np.sqrt(np.maximum(second - first**2, 0.0)), padding) * units.per_unit
-    chances = np.append(space.by_column(np.minimum(features.mean[:p], 1.0), 1.0), 1 + padding)
+    sd = np.append(moments(space, estimates)[1], padding) * units.per_unit
+    chances = np.append(space.by_column(probabilities(space, estimates), 1.0), 1 + padding)
     if intercept is not None:
         mean[intercept] += units.response_centre or 0.0
         sd[intercept] = draws.loc[draws["variable"] == names[intercept], "value"].std()
@@ -50,7 +50,7 @@ def _from_draws(draws: pd.DataFrame, names: list[str]) -> tuple[Floats, Floats]:
     counts = np.bincount(codes, minlength=len(names))
     n_below = np.bincount(codes[values < 0], minlength=len(names))
     starts, n_zeros = np.cumsum(counts) - counts, COEFFICIENT_DRAWS - counts
-    ranks = np.round(np.array(LEVELS)[:, None] * (COEFFICIENT_DRAWS - 1)).astype(int)
+    ranks = interval_ranks(COEFFICIENT_DRAWS)[:, None]
     places = np.where(ranks < n_below, ranks, ranks - n_zeros)
     is_zero = (ranks >= n_below) & (places < n_below)
     with np.errstate(invalid="ignore"):

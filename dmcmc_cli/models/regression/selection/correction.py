@@ -25,7 +25,7 @@ SHORT_SHARE, SHORT_STEP = 0.4, 0.2
 
 
 class Tests(Record):
-    untested: int  # proposals that are still to be
+    untested: int  # proposals that are still to be accepted without a test
     made: int = 0
     passed: int = 0
     factorised: int = 0  # rows of `root`

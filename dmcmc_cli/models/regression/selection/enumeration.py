@@ -58,11 +58,11 @@ class Leaders(Struct):
         snapshots = np.zeros((2 * KEPT, len(snapshot)), np.uint8)
         return cls(Kept(), np.zeros(2 * KEPT), np.zeros(2 * KEPT), snapshots)
 
-    def offer(self, key: float, search: Any) -> bool:
+    def offer(self, key: float, state: Any) -> bool:
         if key > self.kept.floor:
             row = self.kept.used
-            self.keys[row], self.log_targets[row] = key, search.log_target()
-            search.pack(self.snapshots[row])
+            self.keys[row], self.log_targets[row] = key, state.log_target()
+            state.pack(self.snapshots[row])
             self.kept.used += 1
         return self.kept.used == len(self.keys)
 
@@ -74,7 +74,7 @@ class Leaders(Struct):
                 column[:KEPT] = column[order[:KEPT]]
 
 
-class Search(Struct):
+class Enumeration(Struct):
     """The path to the present model. It can be read as a state can.
 
     Columns are ordered: those always in, each predictor's in turn, then the response.
@@ -163,19 +163,19 @@ class Search(Struct):
             set_bit(out, self.order[self.last[depth]])
 
 
-class SearchObserver(Observer):
-    def observe(self, state: Search, out: Floats) -> None:
+class EnumerationObserver(Observer):
+    def observe(self, state: Enumeration, out: Floats) -> None:
         out[0] = state.level.depth
 
-    def add_features(self, state: Search, out: Floats, weight: float) -> None:
+    def add_features(self, state: Enumeration, out: Floats, weight: float) -> None:
         _add_moments(state, out, weight)
 
 
 @outline
-def _pivot_on(search: Search, source: int, depth: int, column: int, is_leaf: bool) -> None:
-    old, new, y = search.reduced[source], search.reduced[depth], search.starts[-1]
+def _pivot_on(state: Enumeration, source: int, depth: int, column: int, is_leaf: bool) -> None:
+    old, new, y = state.reduced[source], state.reduced[depth], state.starts[-1]
     own, scale = old[column], 1.0 / old[column, column]
-    before, after = search.inverse_diagonals[source], search.inverse_diagonals[depth]
+    before, after = state.inverse_diagonals[source], state.inverse_diagonals[depth]
     for i in range(len(after)):
         after[i] = before[i] + (scale * own[i] * own[i] if before[i] > 0.0 else 0.0)
     after[column] = scale
@@ -187,11 +187,11 @@ def _pivot_on(search: Search, source: int, depth: int, column: int, is_leaf: boo
 
 
 @outline
-def _add_moments(search: Search, out: Floats, weight: float) -> None:
+def _add_moments(state: Enumeration, out: Floats, weight: float) -> None:
     """Three rows: whether each column is in, its coefficient's mean, and its mean square."""
-    level, diagonal = search.level, search.inverse_diagonals[search.level.depth]
-    fitted, width = search.reduced[level.depth, search.starts[-1]], len(diagonal)
-    noise = (level.first - level.second * search.r_squared()) / (search.marginal.dof - 2.0)
+    level, diagonal = state.level, state.inverse_diagonals[state.level.depth]
+    fitted, width = state.reduced[level.depth, state.starts[-1]], len(diagonal)
+    noise = (level.first - level.second * state.r_squared()) / (state.marginal.dof - 2.0)
     first, second = level.first, level.second
     counts, means, squares = out[:width], out[width:], out[2 * width :]
     for i in range(width):
@@ -202,18 +202,23 @@ def _add_moments(search: Search, out: Floats, weight: float) -> None:
 
 
 @entry_point
-def _search(
-    search: Search, observer: Observer, tally: Tally, best: Leaders, sample: Leaders, rng: Stream
+def _enumerate(
+    state: Enumeration,
+    observer: Observer,
+    tally: Tally,
+    best: Leaders,
+    sample: Leaders,
+    rng: Stream,
 ) -> bool:
     """Take in the present model and those after it. Return True if there are more to come."""
     for _ in range(2**20):
-        search.evaluate()
-        tally.absorb(observer, search)
-        log_target, u = search.log_target(), 1.0 - rng.uniform()
-        full = best.offer(log_target, search)
+        state.evaluate()
+        tally.absorb(observer, state)
+        log_target, u = state.log_target(), 1.0 - rng.uniform()
+        full = best.offer(log_target, state)
         if log_target + 1.0 / u > sample.kept.floor:  # A bound on the key, which spares a log.
-            full |= sample.offer(log_target - math.log(u), search)
-        if not search.to_next():
+            full |= sample.offer(log_target - math.log(u), state)
+        if not state.to_next():
             return False
         if full:
             break
@@ -221,11 +226,11 @@ def _search(
 
 
 @entry_point
-def _begin(search: Search) -> bool:
+def _begin(state: Enumeration) -> bool:
     """Pivot on the columns that are always in. Return whether this thread has any model."""
-    for column in range(search.starts[0]):
-        _pivot_on(search, 0, 0, column, False)
-    return search.share == 0 or search.to_next()
+    for column in range(state.starts[0]):
+        _pivot_on(state, 0, 0, column, False)
+    return state.share == 0 or state.to_next()
 
 
 def enumerate_models(space: Space, source: GramSource, new_prior: Callable[[], Any]) -> Weighed:
@@ -269,7 +274,7 @@ def _widest_first(space: Space) -> Ints:
 def _run(space: Space, gram: Floats, marginal: Any, share: int) -> tuple[Tally, Leaders, Leaders]:
     depths = space.prior.most + 2
     n_always = len(space.always_columns)
-    search = Search(
+    state = Enumeration(
         marginal=marginal,
         order=frozen(order := _widest_first(space), np.int64),
         starts=frozen(n_always + np.append(0, np.cumsum(space.widths[order])), np.int64),
@@ -289,9 +294,9 @@ def _run(space: Space, gram: Floats, marginal: Any, share: int) -> tuple[Tally, 
     )
     tally = Tally.empty(2, 3 * len(gram))
     best, sample = Leaders.empty(space.blank_snapshot), Leaders.empty(space.blank_snapshot)
-    rng, more = Stream.seeded(np.random.SeedSequence(share)), _begin(search)
+    rng, more = Stream.seeded(share), _begin(state)
     while more:
-        more = _search(search, SearchObserver(), tally, best, sample, rng)
+        more = _enumerate(state, EnumerationObserver(), tally, best, sample, rng)
         best.prune()
         sample.prune()
     return tally, best, sample

@@ -76,11 +76,9 @@ class ExactRows(Struct):
 
     def constant_at(self, logs: Floats) -> float:
         """By Clenshaw's recurrence."""
-        x, last, before = (
-            (self.at(logs, len(self.weights) > 0)[1] - self.middle) / self.reach,
-            0.0,
-            0.0,
-        )
+        x = (self.at(logs, len(self.weights) > 0)[1] - self.middle) / self.reach
+        last = 0.0
+        before = 0.0
         for k in range(len(self.series) - 1, 0, -1):
             last, before = 2.0 * x * last + (self.series[k] - before), last
         return self.series[0] + x * last - before

@@ -133,9 +133,15 @@ class Factor(Struct):
         invert_from_root(root, k)
         self.score_removals()
 
+    @outline
     def regress(self, column: int) -> None:
         """Set `lever` to an inactive column's coefficients on the active ones."""
-        _regress(self, column)
+        k, lever = self.fit.count, self.lever
+        fill(lever[:k], 0.0)
+        for a in range(k):
+            entry, row = self.rows[a, unsigned(column)], self.inverse[a]
+            for b in range(k):
+                lever[b] += entry * row[b]
 
     def append(self, column: int, pivot: float, rho: float) -> None:
         k = self.fit.count
@@ -153,16 +159,28 @@ class Factor(Struct):
             for a in range(last):
                 self.inverse[a, place] = self.inverse[place, a] = self.inverse[last, a]
             self.inverse[place, place] = self.inverse[last, last]
-            self.coefficients[place], self.active[place] = (
-                self.coefficients[last],
-                self.active[last],
-            )
+            self.coefficients[place] = self.coefficients[last]
+            self.active[place] = self.active[last]
             self.places[self.active[place]] = place
         self.places[column] = OUT
 
+    @outline
     def rescore(self, count: int) -> None:
         """Condition the first `count` columns on the active ones, after their rows changed."""
-        _rescore(self, count)
+        k, u = self.fit.count, self.residual[:count]
+        variances, covariances = self.variances, self.covariances
+        for a in range(k):
+            fill(u, 0.0)
+            for b in range(a):
+                entry, other = 2.0 * self.inverse[a, b], self.rows[b]
+                for j in range(count):
+                    u[j] += entry * other[j]
+            row, entry, coefficient = self.rows[a], self.inverse[a, a], self.coefficients[a]
+            for j in range(count):
+                variances[j] -= row[j] * (u[j] + entry * row[j])
+                covariances[j] -= row[j] * coefficient
+        self.score_removals()
+        self.fit.is_spoilt |= self.fit.is_shaky
 
     def score_group(self, columns: Ints) -> tuple[float, float]:
         """What toggling several columns would explain, and add to `log_det` (-inf if singular).
@@ -191,16 +209,6 @@ class Factor(Struct):
 
 
 @outline
-def _regress(factor: Factor, column: int) -> None:
-    k, lever = factor.fit.count, factor.lever
-    fill(lever[:k], 0.0)
-    for a in range(k):
-        entry, row = factor.rows[a, unsigned(column)], factor.inverse[a]
-        for b in range(k):
-            lever[b] += entry * row[b]
-
-
-@outline
 def _pivot(factor: Factor, pivot: float, rho: float) -> None:
     """The rank-one update of everything, given `lever` and the start of `residual`."""
     k, lever, u, scale = factor.fit.count, factor.lever, factor.residual, 1.0 / pivot
@@ -220,24 +228,6 @@ def _pivot(factor: Factor, pivot: float, rho: float) -> None:
         factor.coefficients[a] -= weight * rho
         for b in range(k):
             row[b] += weight * lever[b]
-
-
-@outline
-def _rescore(factor: Factor, count: int) -> None:
-    k, u = factor.fit.count, factor.residual[:count]
-    variances, covariances = factor.variances, factor.covariances
-    for a in range(k):
-        fill(u, 0.0)
-        for b in range(a):
-            entry, other = 2.0 * factor.inverse[a, b], factor.rows[b]
-            for j in range(count):
-                u[j] += entry * other[j]
-        row, entry, coefficient = factor.rows[a], factor.inverse[a, a], factor.coefficients[a]
-        for j in range(count):
-            variances[j] -= row[j] * (u[j] + entry * row[j])
-            covariances[j] -= row[j] * coefficient
-    factor.score_removals()
-    factor.fit.is_spoilt |= factor.fit.is_shaky
 
 
 @outline

@@ -13,7 +13,7 @@ from dmcmc_cli.limits import threads_for
 from dmcmc_cli.models.regression.ridge import Ridge
 
 _MEMORY_BOUND = 100  # products that could be worked out in the time that it takes to fetch a number
-_CORRELATED_ROWS = 20_000  # are enough to tell which columns are alike
+_MOST_CORRELATED = 4 * 10**7  # numbers. Past that, some rows are passed over.
 
 
 class Entries(Struct):
@@ -89,10 +89,8 @@ class RowGram(GramSource):
         """A few rows of the data at a time, so that no large copy is made."""
         (width, n), which = self.data.shape, slice(None) if others is None else others
         others = np.arange(width)[which]
-        total, height = (
-            np.zeros((len(others), len(columns))),
-            max(2048, 2**20 // (1 + len(columns))),
-        )
+        total = np.zeros((len(others), len(columns)))
+        height = max(2048, 2**20 // (1 + len(columns)))
         with threads_for(total.size * n):
             for start in range(0, n, height):
                 rows = slice(start, start + height)
@@ -126,7 +124,7 @@ class RowGram(GramSource):
             return sums.astype(np.float32) @ rng.standard_normal((groups, count), np.float32)
 
     def correlations(self, columns: Ints) -> Floats:
-        some = slice(None, None, max(1, self.data.shape[1] // _CORRELATED_ROWS))
+        some = slice(None, None, max(1, len(columns) * self.data.shape[1] // _MOST_CORRELATED))
         rows, weights = self.data[columns, some], self.weights[some] if len(self.weights) else None
         rows -= np.average(rows, axis=1, weights=weights, keepdims=True)
         rows *= 1.0 if weights is None else np.sqrt(weights)

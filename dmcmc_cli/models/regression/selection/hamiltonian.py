@@ -42,7 +42,7 @@ class Hamiltonian(Kernel):
         for i in range(count):
             velocity[i] = rng.normal()
         before = self.energy(state, count, state.accepted.log_excess)
-        angle = SHORTEST * (LONGEST / SHORTEST) ** rng.uniform()
+        angle = rng.log_uniform(SHORTEST, LONGEST)
         self.kick(state, columns, 0.5 * angle)
         for left in range(math.ceil(TURN / angle), 0, -1):
             self.rotate(count, math.cos(angle), math.sin(angle))

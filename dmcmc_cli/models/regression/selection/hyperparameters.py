@@ -46,9 +46,7 @@ class UpdateHyperparameters(Kernel):
         state.load_coefficients(columns)
         for i in range(len(logs)):
             old, before = logs[i], self.priors.log_density(logs)
-            logs[i] += (
-                self.widths[i] * SHORTEST * (LONGEST / SHORTEST) ** rng.uniform() * rng.normal()
-            )
+            logs[i] += self.widths[i] * rng.log_uniform(SHORTEST, LONGEST) * rng.normal()
             log_ratio, log_excess = self.priors.log_density(logs) - before, 0.0
             if log_ratio > -math.inf:
                 log_excess = state.log_excess(columns)

@@ -10,6 +10,7 @@ from dmcmc_cli.compiled import Record, outline
 from dmcmc_cli.compiled.random import Variates
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.kernels.kernel import Kernel
+from dmcmc_cli.inference.kernels.path import Path
 from dmcmc_cli.inference.walk import BitWalk
 from dmcmc_cli.models.regression.selection.walk import NO_SLOT, SelectionWalk
 
@@ -62,12 +63,10 @@ class RedrawSubset(Kernel):
 
 @outline
 def redraw_subset(walk: SelectionWalk, rng: Variates) -> None:
-    working, factor, tail, n_subset = (
-        walk.working,
-        walk.factor,
-        walk.predictors.tail,
-        walk.gram.n_subset,
-    )
+    working = walk.working
+    factor = walk.factor
+    tail = walk.predictors.tail
+    n_subset = walk.gram.n_subset
     for slot in range(n_subset):
         if not walk.is_on(slot):
             working.slots[working.predictors[slot]] = NO_SLOT
@@ -89,33 +88,26 @@ class Leaps(Kernel):
     """Metropolis moves between modes. Each flips a fixed set of the core, so it undoes itself."""
 
     sets: Graph
-    path: Ints  # scratch
+    path: Path
 
     @classmethod
     def of(cls, sets: list[list[int]]) -> Leaps:
         sizes = [len(predictors) for predictors in sets]
         members = np.array([member for own in sets for member in sorted(own, reverse=True)], int)
         graph = Graph.of_sorted_edges(np.repeat(np.arange(len(sets)), sizes), members, len(sets))
-        return cls(graph, np.zeros(max(sizes, default=0), np.int64))
+        return cls(graph, Path.of_up_to(max(sizes, default=0)))
 
     def is_reversible(self) -> bool:
         return True
 
     @outline
     def step(self, walk: SelectionWalk, rng: Variates) -> bool:
-        if len(self.path) == 0:
+        length = self.lay_path(walk, walk.working.slots, rng) if len(self.path.moves) else 0
+        if length == 0:
             return False
-        length, done, log_ratio = self.lay_path(walk, walk.working.slots, rng), 0, 0.0
-        for slot in self.path[:length]:
-            log_ratio += walk.log_ratio(slot)
-            if log_ratio == -math.inf:
-                break
-            walk.apply(slot)
-            done += 1
-        if 0 < length == done and rng.accepts(log_ratio):
+        if rng.accepts(self.path.follow(walk, length)):
             return True
-        for back in range(done - 1, -1, -1):
-            walk.apply(self.path[back])
+        self.path.retrace(walk)
         return False
 
     def lay_path(self, walk: BitWalk, slots: Ints, rng: Variates) -> int:
@@ -131,9 +123,9 @@ class Leaps(Kernel):
             if slot == NO_SLOT:
                 return 0
             if walk.is_on(slot):
-                self.path[front] = slot
+                self.path.moves[front] = slot
                 front += 1
             else:
                 back -= 1
-                self.path[back] = slot
+                self.path.moves[back] = slot
         return self.sets.degree(leap)

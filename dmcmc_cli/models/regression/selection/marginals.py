@@ -116,10 +116,8 @@ class MixedG(GPrior):
     def mode(self, r2: float, k: int) -> tuple[float, float]:
         """Of the posterior of log g, by Newton's method; and the curvature there."""
         left, growth = left_by(r2), 0.5 * (self.dof - k) - self.fall
-        log_g, curvature = (
-            log((2.0 + 2.0 * self.wall + (self.dof - k) * r2 / left) / (k + 1.0)),
-            1.0,
-        )
+        log_g = log((2.0 + 2.0 * self.wall + (self.dof - k) * r2 / left) / (k + 1.0))
+        curvature = 1.0
         for _ in range(5):
             g = exp(log_g)
             a, b, pull = g / (1.0 + g), g * left / (1.0 + g * left), self.wall / g

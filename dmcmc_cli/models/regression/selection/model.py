@@ -1,6 +1,7 @@
 """The selection model, for any family.
 
-Its features are the predictors' bits, then each column's coefficient, then that squared.
+Its features are the predictors' bits, then each column's coefficient, then that squared. A model
+whose coefficients have no moments has only the bits.
 """
 
 import math

@@ -70,10 +70,8 @@ def model_prior(
         said = said if np.ptp(chances) == 0 else "each is in with its own probability"
         by_size, log_odds = np.zeros(most + 1), np.log(chances) - np.log1p(-chances)
     if weights is not None:
-        by_size, log_odds = (
-            by_size + _masses_by_size(log_odds, most)[-1],
-            log_odds + np.log(weights),
-        )
+        by_size = by_size + _masses_by_size(log_odds, most)[-1]
+        log_odds = log_odds + np.log(weights)
         by_size -= _masses_by_size(log_odds, most)[-1]
         log_total, inclusion = _marginals(log_odds, by_size)
         said += ", and in proportion to its weight"
@@ -138,10 +136,8 @@ def _masses_by_size(log_odds: Floats, most: int) -> Floats:
 
 def _marginals(log_odds: Floats, by_size: Floats) -> tuple[float, Floats]:
     """The normaliser, and the chance of each predictor."""
-    before, after = (
-        _masses_by_size(log_odds, len(by_size) - 1),
-        np.tile(by_size, (len(log_odds) + 1, 1)),
-    )
+    before = _masses_by_size(log_odds, len(by_size) - 1)
+    after = np.tile(by_size, (len(log_odds) + 1, 1))
     for size in range(len(by_size) - 2, -1, -1):  # all the ways to go on, from so many
         ways = np.append(by_size[size], (log_odds + after[1:, size + 1])[::-1])
         after[:, size] = np.logaddexp.accumulate(ways)[::-1]

@@ -51,9 +51,10 @@ MOVES_A_TEST = 2.0  # in cost, where the coefficients are drawn afresh
 TESTS_A_SLICE = {False: 32, True: 12}  # by whether the surrogate is poor
 TESTS_A_BIRTH = 2
 TESTS_A_TRAJECTORY = 16
-MOST_JUMPS = 100  # for each column between tests. By then the model is independent already.
+MOST_MOVES = 100  # for each column between tests. By then the model is independent already.
 TESTS_AN_UPDATE = 2  # of the hyperparameters
 TESTS_A_JUMP = 0.5  # for each column
+STRICTNESSES = 1.0, 0.6, 0.35  # shares of a column's penalty, under which the search prunes
 NODES = 20  # of a usual grid, for each hyperparameter
 
 
@@ -90,7 +91,7 @@ class SampledCoefficients(RegressionCoefficients):
         slopes, curvatures = surrogate.slopes, np.maximum(surrogate.curvatures, 1e-300)
         total = slopes**2 @ (1 / curvatures) + surrogate.prior.fixed @ surrogate.prior.mean**2
         n = float(self.design.response.counts.sum())
-        return LeastSquares(self.space, surrogate.gram(), total + 1e-300, n, (1.0, 0.6, 0.35), n)
+        return LeastSquares(self.space, surrogate.gram(), total + 1e-300, n, STRICTNESSES, n)
 
     def least_log_evidence(self, x: Array) -> float:
         return self._quick_fit(x)[0]
@@ -159,7 +160,7 @@ class SampledCoefficients(RegressionCoefficients):
         costs = costs._replace(
             auxiliary=costs.auxiliary + test + costs.changed,
             auxiliary_share=min(
-                MOVES_A_TEST * pcn_step, MOST_JUMPS * k * (costs.apply + costs.changed) / test
+                MOVES_A_TEST * pcn_step, MOST_MOVES * k * (costs.apply + costs.changed) / test
             ),
             restore=costs.restore + test,
             features=3 * k,

@@ -46,7 +46,7 @@ class SliceCoefficients(Kernel):
                 product = state.surrogate.gram.products[state.place(column)]
                 z += product * (state.coefficient(column) - line[i]) / scale
         level = state.now.beta * state.accepted.log_excess - 0.5 * z * z - rng.exponential()
-        width = NARROWEST * (WIDEST / NARROWEST) ** rng.uniform()
+        width = rng.log_uniform(NARROWEST, WIDEST)
         low = -width * rng.uniform()
         along = state, columns, line, scale, z
         draw_from_slice(self, along, level, low, low + width, rng)

@@ -90,10 +90,7 @@ def first_surrogate(space: Space, whole: RegressionPosterior) -> tuple[Floats, T
 
 def _forward(space: Space, prior: CoefficientPrior, gram: RowGram, pool: Ints, known: int) -> Ints:
     """The columns of `pool`, past the `known` first, that each raise the surrogate's posterior."""
-    odds = np.zeros(space.n_columns)
-    odds[~np.isin(np.arange(len(odds)), space.always_columns)] = np.repeat(
-        space.prior.log_odds, space.widths
-    )
+    odds = space.by_column(space.prior.log_odds, 0.0)
     block, products, by_size = gram.block(pool, pool), gram.products[pool], space.prior.by_size
     chosen, floors = list(range(known)), np.exp(2 * prior.log_scales[pool])
     while len(chosen) < len(pool):
@@ -117,11 +114,9 @@ class TuneSurrogate:
 
     def __call__(self, plan: Plan, epoch: Epoch) -> Plan:
         tests = [c.tests for kernel in epoch.kernels for c in parts(kernel, CoefficientCorrection)]
-        made, refits, step = (
-            sum(t.made for t in tests),
-            plan.tuning["refits"],
-            plan.tuning["pcn_step"],
-        )
+        made = sum(t.made for t in tests)
+        refits = plan.tuning["refits"]
+        step = plan.tuning["pcn_step"]
         if made < LEAST_TESTS_A_CHAIN * len(tests):
             return plan
         rate = sum(t.passed for t in tests) / made

@@ -16,24 +16,35 @@ MOST_MODELS = 1000
 COVERAGE, LEAST_CORRELATION, COPY = 0.95, 0.5, 1 - 1e-9
 # The probability that a predictor needs to be looked at; and, with its copies, to join a set.
 LEAST_CHANCE, LEAST_MEMBER = 2e-4, 1e-3
+LEAST_SEED, LEAST_NEARBY = 0.01, 0.85  # to begin a set: its own, and that of all that are like it
+MOST_POOLED = 2000
 MOST_DOUBLED = 0.5  # the probability that two of a set are in at once
 _SET_COLUMNS: dict[str, Any] = {"set": int, "variable": "str"}
 _SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr", "mcse"], float)
 
 
+def probabilities(space: Space, estimates: Estimates) -> Floats:
+    return np.minimum(estimates.features.mean[: space.n_predictors], 1.0)
+
+
+def moments(space: Space, estimates: Estimates) -> tuple[Floats, Floats]:
+    """The mean and the sd of each column's coefficient."""
+    mean, square = np.split(estimates.features.mean[space.n_predictors :], 2)
+    return mean, np.sqrt(np.maximum(square - mean**2, 0.0))
+
+
 def inclusion(space: Space, units: Units, estimates: Estimates) -> pd.DataFrame:
     """A row for each column. The indicators of one predictor share its probability."""
-    p, features = space.n_predictors, estimates.features
-    mean, square = np.split(features.mean[p:], 2)
+    mean, sd = moments(space, estimates)
     per_unit = units.per_unit[: len(mean)]
     table = pd.DataFrame(
         {
             "variable": space.encoder.variables,
-            "probability": space.by_column(np.minimum(features.mean[:p], 1.0), 1.0),
-            "mcse": space.by_column(features.mcse[:p], 0.0),
+            "probability": space.by_column(probabilities(space, estimates), 1.0),
+            "mcse": space.by_column(estimates.features.mcse[: space.n_predictors], 0.0),
             "prior": space.by_column(space.prior.inclusion, 1.0),
             "coef_mean": mean * per_unit,
-            "coef_sd": np.sqrt(np.maximum(square - mean**2, 0.0)) * per_unit,
+            "coef_sd": sd * per_unit,
         }
     )
     return table[table.index != units.intercept].reset_index(drop=True)
@@ -51,13 +62,13 @@ def distinct_models(space: Space, snapshots: Array, weights: Floats) -> tuple[Ar
 
 def models(space: Space, estimates: Estimates) -> pd.DataFrame:
     sample = estimates.leaders or (estimates.snapshots, estimates.weights)
-    packed, probabilities, ranks = distinct_models(space, *sample)
+    packed, weights, ranks = distinct_models(space, *sample)
     bits, names = space.bits(packed[:MOST_MODELS]), np.array(space.names, object)
     return pd.DataFrame(
         {
             "predictors": pd.array([", ".join(names[row > 0]) for row in bits], dtype="str"),
             "size": bits.sum(axis=1, dtype=int),
-            "probability": probabilities[:MOST_MODELS],
+            "probability": weights[:MOST_MODELS],
             "mcse": estimates.mcse_of_events(ranks, len(bits)),
         }
     )
@@ -77,8 +88,10 @@ def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.Da
     A set stands for one effect, so most often no second member is in. A predictor that is itself
     95% likely is a set of one.
     """
-    chances = np.minimum(estimates.features.mean[: space.n_predictors], 1.0)
-    pool = np.argsort(-chances, kind="stable")[: min(2000, int((chances > LEAST_CHANCE).sum()))]
+    chances = probabilities(space, estimates)
+    pool = np.argsort(-chances, kind="stable")[
+        : min(MOST_POOLED, int((chances > LEAST_CHANCE).sum()))
+    ]
     correlations = _correlations(space, gram, pool)
     copied = (correlations > COPY) @ chances[pool]  # each one's probability, with its copies'
     is_kept = copied > LEAST_MEMBER
@@ -87,7 +100,7 @@ def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.Da
     finder = _SetFinder(is_in, estimates.weights, correlations)
     rows, count = [], 0
     nearby = (finder.correlations >= LEAST_CORRELATION) @ chances[pool]
-    for seed in np.flatnonzero((nearby > COVERAGE - 0.1) & (copied > 0.01)).tolist():
+    for seed in np.flatnonzero((nearby > LEAST_NEARBY) & (copied > LEAST_SEED)).tolist():
         chance = chances[pool[seed]]
         members, coverage = ([seed], chance) if chance >= COVERAGE else finder.grow(seed)
         if coverage >= COVERAGE and finder.free[seed]:

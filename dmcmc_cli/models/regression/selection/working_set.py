@@ -73,11 +73,14 @@ def first_core(space: Space, promise: Floats) -> Tuning:
 
 def core_including(space: Space, tuning: Tuning, predictors: Ints) -> Tuning:
     wanted = np.isin(np.arange(space.n_predictors), np.union1d(tuning["core"], predictors))
-    return _core(space, wanted.astype(float), int(wanted.sum()), int(tuning["subset"]))
+    return _core(
+        space, wanted.astype(float), int(wanted[space.is_simple].sum()), int(tuning["subset"])
+    )
 
 
 def _core(space: Space, promise: Floats, count: int, n_subset: int) -> Tuning:
-    is_group = ~space.is_simple  # Only a single, untied column can be in the subset.
+    """`count` is of single, untied columns. Only they can be in the subset."""
+    is_group = ~space.is_simple
     count = -(-(count + int(is_group.sum())) // LANES) * LANES
     if space.n_predictors <= max(NARROW, count + 4 * SMALL_SUBSET):
         return {"core": np.arange(space.n_predictors), "subset": np.array(0)}
@@ -117,7 +120,8 @@ class GrowCore:
             axis=0,
         )
         needed[plan.tuning.get("misjudged", [])] = True  # Jumps count on their slots.
-        count = np.max([(promise > NOTABLE).sum() + SMALL_SUBSET, surplus, needed.sum(), len(core)])
+        is_simple, notable = self.space.is_simple, (promise > NOTABLE).sum() + SMALL_SUBSET
+        count = np.max([notable, surplus, needed[is_simple].sum(), is_simple[core].sum()])
         promise[core] *= 2  # On a near tie, a predictor stays where it is.
         promise[needed] = np.inf
         return plan.retuned(**_core(self.space, promise, int(count), n_subset), size=np.array(size))

@@ -43,10 +43,8 @@ class Lasso:
 
     def __init__(self, problem: LeastSquares) -> None:
         self.problem, self.columns = problem, problem.always
-        self.gram, self.slopes = (
-            problem.block(self.columns, self.columns),
-            np.zeros(len(self.columns)),
-        )
+        self.gram = problem.block(self.columns, self.columns)
+        self.slopes = np.zeros(len(self.columns))
         self.gradient = problem.products.copy()
         self._fit(np.zeros(len(self.gradient)), 1e-6)
 

@@ -46,9 +46,7 @@ class LeastSquares:
         self.scales = source.diagonal**-0.5
         self.products = source.products * self.scales / math.sqrt(total)
         self.always = space.always_columns
-        self.owners = np.full(space.n_columns, -1)  # by column, its predictor
-        is_free = ~np.isin(np.arange(space.n_columns), self.always)
-        self.owners[is_free] = np.repeat(np.arange(space.n_predictors), space.widths)
+        self.owners = space.by_column(np.arange(space.n_predictors), -1)
         self.log_odds = np.append(space.prior.log_odds / space.widths, 0.0)[self.owners]
         self.most = min(space.n_rows // 2, MOST_COLUMNS) + len(self.always)
         if space.n_columns <= min(space.n_rows - 4, MOST_COLUMNS):
