@@ -75,3 +75,10 @@ def test_a_bad_config_exits_2_with_one_message_and_writes_nothing(tmp_path, text
     assert words in outcome.stderr
     assert outcome.stderr.count("\n") == 1
     assert not (tmp_path / "runs").exists()
+
+
+def test_an_override_keeps_the_users_own_params_whatever_their_names():
+    params = {"beta": 1, "temperature": 5, "kind": "a"}
+    target = {"kind": "python", "file": write("m.py", ""), "params": params}
+    varied = load_config({"target": target}).varied({"target.params": {"beta": 2, "kind": "b"}})
+    assert varied.settings.target.params == params | {"beta": 2, "kind": "b"}

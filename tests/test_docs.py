@@ -62,6 +62,9 @@ def test_every_command_runs(page):
     )
     assert done.returncode == 0, done.stderr
     assert "Error" not in done.stderr
+    if page.stem == "linkage":
+        exec(*blocks(page, "python"), found := {})
+        assert len(found["people"]) == 140
 
 
 def test_the_python_examples_run():

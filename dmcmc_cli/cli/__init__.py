@@ -101,7 +101,7 @@ def check(config: str, overrides: tuple[str, ...], quiet: bool) -> None:
         from dmcmc_cli.config import load_config
 
         lines = dmcmc_cli.check(load_config(config, overrides))
-        terminal.print_lines([] if quiet else [*lines, "No fault found."])
+        terminal.print_lines([] if quiet else [*lines, "The config can be run."])
 
 
 @main.command()
@@ -160,8 +160,9 @@ def _complete_kind(context: Any, parameter: Any, start: str) -> list[str]:
 @click.option(
     "--data", type=_FILE, multiple=True, help="Fill it in from this file. Twice, for linkage."
 )
+@click.option("--response", help="The column to explain. By default it is guessed.")
 @_file_options
-def init(kind: str, data: tuple[str, ...], **file: str | None) -> None:
+def init(kind: str, data: tuple[str, ...], **options: str | None) -> None:
     """Print a commented starter config.
 
     \b
@@ -171,7 +172,7 @@ def init(kind: str, data: tuple[str, ...], **file: str | None) -> None:
     with Terminal() as terminal:
         from dmcmc_cli.commands.init import starter
 
-        terminal.print_text(starter(kind, data, **file))
+        terminal.print_text(starter(kind, data, **options))
 
 
 @main.command()

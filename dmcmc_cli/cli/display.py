@@ -63,7 +63,7 @@ def print_frame(frame: pd.DataFrame, stream: IO[str]) -> None:
     """A long table shows its start, or its likeliest rows; the folder has the whole."""
     console = Console(file=stream)
     shown, which = frame.iloc[:MOST_ROWS, :MOST_COLUMNS], "first"
-    if len(frame) > MOST_ROWS and {"probability", "prior"} <= set(frame):
+    if {"probability", "prior"} <= set(frame) and len(frame) > MOST_ROWS // 2:
         shown, which = frame.nlargest(MOST_ROWS // 2, "probability"), "likeliest"
     if "set" in shown and "z" in shown:  # What is read first must not be what has no room.
         first = [

@@ -100,7 +100,7 @@ def finish_exactly(ledger: Ledger, model: Model, solved: Solved) -> Result:
         "method": found.method,
         "converged": bool(found.is_sound),
         "precision_asked": True,
-        "verdict": _verdict(found, drawn),
+        "verdict": report.after(_verdict(found, drawn)),
         "decisions": [f"Solved the problem by {found.method}, so no chain was needed."],
         "log_evidence": float(found.log_evidence),
         "log_evidence_mcse": float(found.log_evidence_mcse),

@@ -27,7 +27,11 @@ _BLANKS: dict[str, Any] = {
 
 
 def starter(
-    kind: str, data: Sequence[str] = (), sheet: str | None = None, encoding: str | None = None
+    kind: str,
+    data: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    response: str | None = None,
 ) -> str:
     if kind not in KINDS:
         raise InputError(f"There is no kind {kind!r}. {suggestion(kind, KINDS)}")
@@ -40,6 +44,8 @@ def starter(
         raise InputError(f"--data: {kind} takes {('no file', 'one file', 'two files')[wanted]}.")
     if sheet and (own_files or not data):
         raise InputError("--sheet: it is for a table that is given with --data.")
+    if response and not (data and "response" in blanks):
+        raise InputError("--response: it is for a regression whose table is given with --data.")
     for path in data:
         if not Path(path).is_file():
             raise InputError(f"--data: there is no file {path}.")
@@ -48,7 +54,10 @@ def starter(
     columns = ""
     if data and not own_files:
         tables = [_table_at(path, sheet, encoding) for path in data]
-        values |= _for_linkage(tables) if "fields" in blanks else _for_regression(tables[0], kind)
+        if "fields" in blanks:
+            values |= _for_linkage(tables)
+        else:
+            values |= _for_regression(tables[0], KINDS[kind].response, response)
         columns = "".join(
             f"# The columns of {_as_yaml(t.name)}: {listing(map(_as_yaml, t.names), 40)}\n"
             for t in tables
@@ -86,32 +95,38 @@ def _says_yes_or_no(column: Column) -> bool:
     return set(map(folded, column.labels()[1])) <= {*YES, *NO}
 
 
-# What each starter's response must be.
-_NEEDS: dict[str, tuple[Callable[[Column], bool], str]] = {
-    "linear_regression": (Column.is_numeric, "of numbers"),
-    "logistic_regression": (_has_two_values, "with two values"),
-    "count_regression": (_holds_counts, "of whole numbers"),
+_FITS: dict[str, Callable[[Column], bool]] = {
+    "numbers": Column.is_numeric,
+    "two values": _has_two_values,
+    "whole numbers": _holds_counts,
 }
 
 
-def _for_regression(table: Table, kind: str) -> dict[str, Any]:
-    fits, need = _NEEDS[kind]
-    columns = list(table.columns(table.names))
-    empty = [column.name for column in columns if (column.labels()[0] < 0).mean() > 0.5]
-    ids = [c.name for c in columns if is_id(c) and not (c.is_numeric() and folded(c.name) == "y")]
-    used = [column for column in columns if column.name not in (*ids, *empty)]
-    if not (fitting := list(filter(fits, used))):
-        raise InputError(f"{table.name}: it has no column {need}, to be the response.")
-    if fits is _has_two_values:  # An outcome is more often yes or no than a treatment is.
-        fitting = [
-            c for c in fitting if _says_yes_or_no(c) or folded(c.name) in _RESPONSES
-        ] or fitting
+def _likeliest_response(table: Table, used: list[Column], need: str) -> Column:
+    if not (fitting := list(filter(_FITS[need], used))):
+        raise InputError(f"{table.name}: it has no column of {need}, to be the response.")
+    if need == "two values":  # An outcome is more often yes or no than a treatment is.
+        likely = [c for c in fitting if _says_yes_or_no(c) or folded(c.name) in _RESPONSES]
+        fitting = likely or fitting
     named = [column for column in fitting if folded(column.name) in _RESPONSES]
     comes_first = fitting[0] is used[0] and fitting[-1] is not used[-1]
     response = named[-1] if named else fitting[0 if comes_first else -1]
-    log.warning(f"Took {response.name} for the response. Change it if it is not.")
-    if fits is _has_two_values and not _says_yes_or_no(response):
-        labels = " or ".join(sorted(response.labels()[1]))
+    others = listing(column.name for column in fitting if column is not response)
+    remedy = f" If it is not, give --response, with one of {others}." * bool(others)
+    log.warning(f"Took {response.name} for the response.{remedy}")
+    return response
+
+
+def _for_regression(table: Table, need: str, name: str | None) -> dict[str, Any]:
+    given = table.column(name, "--response") if name else None
+    columns = [c for c in table.columns(table.names) if not given or c.name != given.name]
+    empty = [column.name for column in columns if (column.labels()[0] < 0).mean() > 0.5]
+    ids = [c.name for c in columns if is_id(c) and not (c.is_numeric() and folded(c.name) == "y")]
+    used = [column for column in columns if column.name not in (*ids, *empty)]
+    used += [given] if given else []
+    response = given or _likeliest_response(table, used, need)
+    if need == "two values" and not _says_yes_or_no(response):
+        labels = " or ".join(sorted(response.labels()[1])[:2])
         log.warning(f"Set `positive` to the value of {response.name} that is the event: {labels}.")
     _say_left_out(ids, "they look like ids")
     _say_left_out(empty, "they are mostly empty")

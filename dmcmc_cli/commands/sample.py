@@ -173,7 +173,9 @@ def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     facts: dict[str, Any] = {
         "converged": verdict.converged and simulation.sampling,
         "method": ensemble.plan.method,
-        "verdict": str(verdict) if simulation.sampling else "Not converged: stopped in warm-up.",
+        "verdict": report.after(str(verdict))
+        if simulation.sampling
+        else "Not converged: stopped in warm-up.",
         "decisions": list(ensemble.plan.decisions.values()),
         "precision_asked": not job.run.is_fixed,
         "warmup_steps": progress.warmup_steps,

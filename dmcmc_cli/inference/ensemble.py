@@ -248,7 +248,9 @@ class Ensemble:
         """A chain may rightly stand still, on a state that holds nearly all the probability."""
         if self.acceptance > 0 or (moments.varies & ~moments.stuck_somewhere).any():
             return
-        highest = self.moves.backend.call(_highest_log_ratio, sampled_walk(self.chains[0]))
+        if not isinstance(walk := sampled_walk(self.chains[0]), Walk):  # It has no list of moves.
+            return
+        highest = self.moves.backend.call(_highest_log_ratio, walk)
         if highest == -math.inf:
             verdict.shortfalls.append(verdicts.CANNOT_MOVE)
         elif highest > math.log(self.job.run.mcse / 10):

@@ -25,6 +25,10 @@ class Report(NamedTuple):
     main_table: str = "summary"
     # Further entries of run.json, with any `notes`. An interrupted run does not wait for them.
     facts: Callable[[], dict[str, Any]] = dict
+    remark: str = ""  # that follows the verdict
+
+    def after(self, verdict: str) -> str:
+        return f"{verdict} {self.remark}".rstrip()
 
 
 class _Immutable(ABCMeta):

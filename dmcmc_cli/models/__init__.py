@@ -15,15 +15,19 @@ class Kind(NamedTuple):
     tables: tuple[str, ...] = ("marginals",)  # its own. The first holds its probabilities.
     starter_files: tuple[str, ...] = ()  # what its starter calls any inputs that it does not read
     runs_user_code: bool = False
+    response: str = "numbers"  # what `init` looks for in a regression's table
 
 
-def _regression(family: str, fit: str = "posterior.RegressionFit") -> Kind:
+def _regression(
+    family: str, fit: str = "posterior.RegressionFit", response: str = "numbers"
+) -> Kind:
     """A family's module holds the classes `<Name>` and `<Name>Settings`."""
     return Kind(
         settings=f"regression.families.{family}Settings",
         model="regression.selection.regression.RegressionSelection",
         posterior=f"regression.{fit}",
         family=f"regression.families.{family}",
+        response=response,
         tables=(
             "inclusion",
             "coefficients",
@@ -47,8 +51,8 @@ KINDS = {
         "settings.NetworkSettings", "network.network", starter_files=("network.uai",)
     ),
     "linear_regression": _regression("normal.Normal", "linear_fit.LinearFit"),
-    "logistic_regression": _regression("binomial.Binomial"),
-    "count_regression": _regression("counts.Counts"),
+    "logistic_regression": _regression("binomial.Binomial", response="two values"),
+    "count_regression": _regression("counts.Counts", response="whole numbers"),
     "fine_mapping": Kind(
         "regression.fine_mapping.settings.FineMappingSettings",
         "regression.fine_mapping.model.FineMapping",

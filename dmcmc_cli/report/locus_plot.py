@@ -6,6 +6,7 @@ import pandas as pd
 from dmcmc_cli.report.canvas import Plot, Subject, new_figure, short
 
 MOST_LOCI = 6
+NAMED = 0.5  # the probability from which a variant in no set is labelled
 
 
 def locus(subject: Subject) -> Plot | None:
@@ -28,6 +29,8 @@ def locus(subject: Subject) -> Plot | None:
                 own["x"], own["z"].abs(), label=f"set {number}: {lead}" if number else None, **style
             )
             lower.scatter(own["x"], own["probability"], **style)
+        for _, row in rows[rows["set"].isna() & (rows["probability"] > NAMED)].iterrows():
+            lower.text(row["x"], row["probability"], f" {short(row['variable'])}", size=8)
         upper.set(title=short(name), ylabel="|z|")
         lower.sharex(upper)
         lower.set(ylim=(-0.04, 1.04), ylabel="probability of being causal")

@@ -8,7 +8,7 @@ from dmcmc_cli.report.canvas import CROSSES, MOST_BARS, Plot, Subject, label_row
 
 MANY = 60  # predictors, beyond which only the likelier are plotted
 LEAST_SHOWN = 0.02  # probability
-FEWEST_BARS = 10
+FEWEST_BARS, MOST_EXTRA_DIGITS = 10, 4
 UNLIKE_SCALES = 30  # times, between the widest interval and the narrowest
 
 
@@ -111,7 +111,7 @@ def coefficients(subject: Subject) -> Plot | None:
     axis.set_xlabel(f"{what} for one unit, or for a level" if is_regression else "value")
     label_rows(axis, table["variable"])
     numbers = axis.secondary_yaxis("right")
-    numbers.set_ticks(rows, [f"{mean:.3g} ({low:.3g} to {high:.3g})" for mean, low, high in ends.T])
+    numbers.set_ticks(rows, [_in_figures(*row) for row in ends.T])
     numbers.tick_params(length=0)
     numbers.spines["right"].set_visible(False)
     if "mean_if_included" in table:
@@ -119,6 +119,13 @@ def coefficients(subject: Subject) -> Plot | None:
     if len(table) < len(whole) - is_regression:
         caption += f" These are {len(table)} of the table's {len(whole):,} rows."
     return Plot("Effects" if is_regression else "Coefficients", caption, figure)
+
+
+def _in_figures(mean: float, low: float, high: float) -> str:
+    """With enough digits for a narrow interval, such as that of a ratio near 1."""
+    narrowness = abs(mean) / (high - low) if high > low else 0.0
+    digits = 3 + min(int(np.log10(max(narrowness, 1.0))), MOST_EXTRA_DIGITS)
+    return f"{mean:.{digits}g} ({low:.{digits}g} to {high:.{digits}g})"
 
 
 def calibration(subject: Subject) -> Plot | None:

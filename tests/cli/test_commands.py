@@ -143,7 +143,7 @@ def test_every_starter_is_a_valid_config(kind):
         starter = starter.replace("n: null", "n: 20000").replace("panel: null", "panel: 500")
         for name in ("locus.z", "locus.ld"):
             shutil.copy(ROOT / "configs" / "data" / name, name)
-    assert "No fault found" in dmcmc("check", "-", input=starter).stdout
+    assert "can be run" in dmcmc("check", "-", input=starter).stdout
 
 
 def test_init_pairs_columns_that_two_files_name_differently():
@@ -195,3 +195,16 @@ def test_the_wheel_holds_the_starters_and_the_page():
     shipped = {file.relative_path for file in WheelBuilder(str(ROOT)).recurse_included_files()}
     needed = {f"dmcmc_cli/starters/{kind}.yaml" for kind in models.KINDS}
     assert shipped >= needed | {"dmcmc_cli/report/page.html"}
+
+
+def test_init_takes_the_response_that_it_is_told():
+    linear_data(p=2).to_csv("d.csv", index=False)
+    starter = dmcmc("init", "linear_regression", "--data", "d.csv", "--response", "X0").stdout
+    assert yaml.safe_load(starter)["target"]["response"] == "x0"
+
+
+def test_an_export_keeps_variables_whose_values_are_names():
+    target = {"kind": "markov_network", "file": ROOT / "configs" / "data" / "lawn.bif"}
+    draws = dm.sample(config(target), "out").draws
+    exported = xarray.open_datatree(dm.export("out"))["posterior"][name := draws.columns[-1]]
+    assert list(np.array(exported.attrs["levels"])[exported.values.ravel()]) == list(draws[name])

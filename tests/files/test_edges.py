@@ -36,6 +36,8 @@ def quadratic(states, matrix):
 FORMS = {
     "Gset": "4 4 \n" + ROWS,
     "comments": "# made by hand, 2020\n% 4 edges\n" + ROWS.replace("-1\n", "-1\n# 1 3 9\n"),
+    "a comment of three words": "# random field Ising\n" + ROWS,
+    "a site called w": "v w cost\n" + ROWS,
     "qbsolv": "c a b 2\np qubo 0 5 0 4\nc couplers 4\n" + ROWS,
     "savetxt": written(np.savetxt, EDGES, header="i j value"),
     "savetxt, value first": written(
@@ -122,3 +124,8 @@ def test_a_uai_file_and_its_evidence_may_have_comments():
     evidence = saved("# the first is on\n1 0 1\n", "evidence")
     target = {"kind": "markov_network", "file": saved(network), "evidence": evidence}
     assert dm.exact({"target": target}).log_evidence == pytest.approx(np.log(7))
+
+
+def test_a_missing_probability_is_not_a_blank_row():
+    with pytest.raises(dm.InputError, match="row 2"):
+        dm.exact({"target": {"kind": "binary", "probabilities": saved("0.1\nNA\n0.9\n")}})

@@ -22,6 +22,7 @@ from dmcmc_cli.config import load_config
 from dmcmc_cli.inference.kernels.scan import Scan
 from dmcmc_cli.models.linkage import candidates, tables
 from dmcmc_cli.models.linkage.partition import model as partition_model
+from dmcmc_cli.models.linkage.partition.split_merge import SplitMerge
 
 FIELDS = {"first": "name", "last": "name", "born": "date", "town": "exact", "sex": "exact"}
 FEW = pd.DataFrame(
@@ -127,7 +128,8 @@ class Threshold:
         return self.uniform < math.exp(min(log_ratio, 0.0))
 
 
-def test_every_groups_move_is_in_detailed_balance():
+@pytest.mark.parametrize("kind", ["groups", "splits"])
+def test_every_move_is_in_detailed_balance(kind):
     """On a path of records and one chord, so that some partitions are not connected."""
     model = job_for("deduplication", "link").model
     is_kept = np.isin(10 * model.first + model.second, [1, 12, 23, 34, 13])
@@ -152,15 +154,21 @@ def test_every_groups_move_is_in_detailed_balance():
         ]
         return np.prod(prior) * math.exp(state.log_likelihood())
 
+    def move(state, number, rng):
+        if kind == "groups":
+            scan = as_plain(moves.own_samplers["scan"](Scan.along(1, 1)))
+            scan.visit(state, number, [Threshold(rng.uniform())], rng)
+        else:
+            watched = np.arange(len(chances)) == number
+            as_plain(SplitMerge.of(model.first, model.second, watched, 5)).step(state, rng)
+
     reached = set()
-    for group in range(moves.n_sites):
+    for number in range(moves.n_sites if kind == "groups" else len(chances)):
         flows = Counter()
         for x in states:
 
-            def step(rng, x=x, group=group):
-                state = state_at(x)
-                scan = as_plain(moves.own_samplers["scan"](Scan.along(1, 1)))
-                scan.visit(state, group, [Threshold(rng.uniform())], rng)
+            def step(rng, x=x, number=number):
+                move(state := state_at(x), number, rng)
                 assert state.log_likelihood() == pytest.approx(state_at(state.x).log_likelihood())
                 return tuple(state.x)
 

@@ -160,3 +160,9 @@ def test_init_chooses_a_comparison_for_each_kind_of_column():
     assert " ".join(target["fields"].values()) == "name name date exact exact number digits words"
     assert dmcmc("sample", "-", "--out", "out", input=starter).exit_code == 0
     assert dm.load("out").clusters["cluster"].nunique() == 200
+
+
+def test_days_are_counted_across_the_ends_of_months():
+    field = field_of(["2001-02-28", "2001-01-29"], ["2001-03-01", "2001-02-01"], "date")
+    left, right = np.split(field.comparison.days[field.codes], 2)
+    assert list(right - left) == [1, 3]

@@ -260,3 +260,10 @@ def test_scores_match_their_definitions_and_their_errors_the_spread_between_samp
     values, errors = (np.array([t[key] for t in tables]) for key in ("value", "se"))
     assert_within_error(values.std(axis=0) / errors.mean(axis=0), 600**-0.5, 1)
     assert_within_error(values[:, 3].mean(), errors[:, 3].mean() / 300**0.5, 0.7, slack=0.01)
+
+
+def test_a_prior_on_the_intercept_is_in_the_datas_units_in_any_letter_case():
+    data = linear_data(p=2).assign(x0=lambda d: d["x0"] + 120, y=lambda d: d["y"] > 0)
+    prior = {"coefficients": {"Intercept": {"mean": -7, "sd": 0.01}}}
+    fit = dm.vi(config(regression(data, "logistic", prior=prior)))
+    assert fit.coefficients["mean"][0] == pytest.approx(-7, abs=0.01)

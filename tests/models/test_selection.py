@@ -391,3 +391,10 @@ def test_a_spectrum_of_nearly_collinear_columns_is_scored_as_a_fresh_fit_scores_
     truth = [model.log_target(x) for x in draws.iloc[:, -p:].to_numpy(np.int8)]
     assert draws["size"].mean() > 6
     np.testing.assert_allclose(draws["log_target"], truth, atol=1e-3)
+
+
+def test_copies_that_few_of_many_rows_carry_form_one_set():
+    rare = np.isin(np.arange(60_000), [1, 4, 7, 10]).astype(float)
+    y = 9 * rare + np.random.default_rng(0).normal(size=len(rare))
+    result = dm.exact({"target": regression(pd.DataFrame({"a": rare, "b": rare, "y": y}))})
+    assert list(result.credible_sets["set"]) == [1, 1]

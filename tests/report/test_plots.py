@@ -34,3 +34,11 @@ def test_a_long_table_can_be_opened_and_names_its_file():
     page = dm.write_report("out").read_text()
     assert "Show 256 rows" in page and 'href="models.csv"' in page and 'href="draws.csv"' in page
     assert ">x0, x1, x2, x3, x4, x5, x6, x7<" in page
+
+
+def test_a_swept_cv_has_the_same_folds_in_every_cell_and_a_plot():
+    sweep = {"target.prior.g": [100, 100]}
+    result = dm.cv({"target": regression(linear_data(p=2)), "cv": {"folds": 3}, "sweep": sweep})
+    first, second = (cell.scores["value"] for cell in result.runs.values())
+    assert list(first) == list(second)
+    assert result.plots()["The sweep"].axes[0].get_ylabel() == result.scores["metric"][0]

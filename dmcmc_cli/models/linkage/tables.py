@@ -16,6 +16,8 @@ from dmcmc_cli.models.linkage.records import Records
 LEAST_LISTED, LEAST_DOUBT = 0.01, 0.05
 LINKED = 0.5 + 1e-12
 IMPUTATIONS = 20
+NOTABLY = 1.1  # times larger
+NOTABLE_WEIGHT, NOTABLE_LOSS = 0.8, 1.5  # of a field, and of links, from which a note is due
 
 
 class Links(NamedTuple):
@@ -34,7 +36,9 @@ def description(records: Records, found: Candidates) -> list[str]:
 
 def notes(records: Records, found: Candidates) -> list[str]:
     weights = zip(records.fields, found.evidence.weights)
-    lowered = ", ".join(f"{field.name} {weight:.2f}" for field, weight in weights if weight < 0.8)
+    lowered = ", ".join(
+        f"{field.name} {weight:.2f}" for field, weight in weights if weight < NOTABLE_WEIGHT
+    )
     said = f"Some fields overlap others, so their evidence has a weight under 1: {lowered}."
     names = [field.name for field in records.fields]
     couples = listing(f"{names[f]} and {names[g]}" for f, g in found.evidence.look_alikes.couples)
@@ -68,6 +72,19 @@ def pair_tables(
     return {"links": links, "weights": _weights(found, chances), "review": review}
 
 
+def remark(links: pd.DataFrame, estimates: Estimates) -> str:
+    """The verdict's error is that of sampling the candidate pairs. Some links have more."""
+    n_doubtful = links["probability"].between(LEAST_DOUBT, 1 - LEAST_DOUBT).sum()
+    said = f"Pairs linked: {links['linked'].sum():,}, and in doubt: {n_doubtful:,}."
+    rough = links["mcse"][links["mcse"] > NOTABLY * estimates.features.mcse.max()]
+    if rough.max() > LEAST_LISTED:
+        said += (
+            f" Pruning leaves a larger error in {len(rough):,} of the pairs, of up to "
+            f"{rough.max():.2g}. See mcse in links."
+        )
+    return said
+
+
 def facts(records: Records, found: Candidates) -> dict[str, Any]:
     kept = len(found.pairs.first)
     said = f"The pairs that were not sampled may hold about {found.n_lost:,.0f} more links."
@@ -75,7 +92,7 @@ def facts(records: Records, found: Candidates) -> dict[str, Any]:
         "candidate_pairs": kept,
         "pruned_pairs": records.n_pairs - kept,
         "pruned_links_bound": found.n_lost,
-        "notes": [said] * (found.n_lost >= 1.5),
+        "notes": [said] * (found.n_lost >= NOTABLE_LOSS),
     }
 
 

@@ -204,4 +204,5 @@ class Linkage(Model):
         ends = {"left": self.left_ids[lefts], "right": self.right_ids[sample[numbers, lefts]]}
         made = tables.pair_tables(self.records, self.found, estimates)
         made["matchings"] = pd.DataFrame({"imputation": numbers + 1} | ends)
-        return Report(made, "links", partial(tables.facts, self.records, self.found))
+        facts = partial(tables.facts, self.records, self.found)
+        return Report(made, "links", facts, tables.remark(made["links"], estimates))

@@ -13,9 +13,9 @@ from dmcmc_cli.errors import InputError
 from dmcmc_cli.inference.costs import FEATURES_SHARE, READING_SHARE, Costs
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.kernels import SAMPLERS
-from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Unsuited
+from dmcmc_cli.inference.kernels.kernel import Every, InTurn, Kernel, Unsuited
 from dmcmc_cli.inference.model import Model, Report, Rows
-from dmcmc_cli.inference.moves import Moves
+from dmcmc_cli.inference.moves import Assembly, Moves
 from dmcmc_cli.inference.observer import Estimates, Readings
 from dmcmc_cli.inference.plan import Epoch, Outlook, Plan, Tuning
 from dmcmc_cli.inference.state import Position
@@ -26,14 +26,16 @@ from dmcmc_cli.models.linkage.candidates import Candidates
 from dmcmc_cli.models.linkage.partition import enumeration, kernels
 from dmcmc_cli.models.linkage.partition.groups import Forest, Groups, joined, offers_of
 from dmcmc_cli.models.linkage.partition.likelihood import Likelihood, Values
+from dmcmc_cli.models.linkage.partition.split_merge import SplitMerge
 from dmcmc_cli.models.linkage.partition.state import Hyperparameters, Partition, PartitionObserver
 from dmcmc_cli.models.linkage.partition.tables import cluster_tables
 from dmcmc_cli.models.linkage.records import Records
 
 MOST_MEMBERS, MOST_AT_FIRST = 10_000, 50  # of a cluster
 REGROUPINGS = 2  # that warm-up waits for
+MEMORY = 0.25  # the share of a pair's chance that comes from earlier epochs
 MOST_JUDGED_SINGLY = 5000
-KEPT_RECORDS = 2**23  # in the whole states that a chain keeps
+KEPT_RECORDS, MOST_KEPT_STATES = 2**21, 2048  # in the whole states that a chain keeps
 
 
 class Deduplication(Model):
@@ -54,7 +56,7 @@ class Deduplication(Model):
         self.reach = int(Forest.grown(self.n, self.first, self.second, self.n).counts.max())
         self.most = min(self.reach, MOST_MEMBERS)
         self.variables = records.ids.astype(str).tolist()
-        kept = int(np.clip(KEPT_RECORDS // self.n, 10, 2 * tables.IMPUTATIONS))
+        kept = int(np.clip(KEPT_RECORDS // self.n, 10, MOST_KEPT_STATES))
         blank, n_features = np.zeros(self.n, np.int32), len(self.first) + self.n
         self.readings = Readings(
             blank,
@@ -93,13 +95,20 @@ class Deduplication(Model):
         )
 
         move = self._new_move(groups, tuning["chances"])
+
+        def compose(chain: Assembly) -> Kernel:
+            splits = SplitMerge.of(self.first, self.second, tuning["chances"], self.most)
+            return InTurn(
+                chain.sampler, Every.of(chain.stride, splits, kernels.DrawHyperparameters())
+            )
+
         return Moves(
             new_state=self._state,
             costs=costs,
             n_sites=n_groups,
             most_moves=n_groups,
             abilities=frozenset({Ability.SITES}),
-            compose=lambda a: InTurn(a.sampler, Every.of(a.stride, kernels.DrawHyperparameters())),
+            compose=compose,
             own_samplers=dict.fromkeys(SAMPLERS, _unsuited)
             | {
                 "naive": lambda usual: kernels.NaiveMoves(move()),
@@ -126,7 +135,7 @@ class Deduplication(Model):
         if done >= REGROUPINGS and plan.outlook == Outlook.READY:
             return plan
         seen = epoch.estimates.features.mean[: len(old)]
-        chances = (0.75 * seen + 0.25 * old if done > 1 else seen).astype(np.float32)
+        chances = ((1 - MEMORY) * seen + MEMORY * old if done > 1 else seen).astype(np.float32)
         groups = self._groups(chances)
         probed = np.zeros((len(epoch.states), len(groups.anchors)), np.float32)
         new_move, numbers = self._new_move(groups, chances), range(len(probed))
@@ -200,7 +209,9 @@ class Deduplication(Model):
 
     def report(self, estimates: Estimates) -> Report:
         made = cluster_tables(self.records, self.found, estimates)
-        return Report(made, "clusters", partial(tables.facts, self.records, self.found))
+        facts = partial(tables.facts, self.records, self.found)
+        count = f"Clusters: {made['clusters']['cluster'].max():,}, of {self.n:,} records."
+        return Report(made, "clusters", facts, f"{count} {tables.remark(made['links'], estimates)}")
 
 
 def _unsuited(usual: Any) -> None:

@@ -24,6 +24,15 @@ def size_prior(size: Any) -> Any:
     return 1.0 / (size * (size + 1))
 
 
+@outline
+def sort(records: Ints) -> None:
+    """By insertion, since they are few and nearly in order."""
+    for i in range(1, len(records)):
+        while i > 0 and records[i - 1] > records[i]:
+            records[i - 1], records[i] = records[i], records[i - 1]
+            i -= 1
+
+
 class Hyperparameters(Continuous):
     # By field: the chance that two records of one entity are equal, and the discount.
     agreements: Floats
@@ -74,10 +83,7 @@ class Partition(State):
     @outline
     def form(self, records: Ints) -> None:
         """Make one cluster of these, whose own have been counted out. They are sorted in place."""
-        for i in range(1, len(records)):
-            while i > 0 and records[i - 1] > records[i]:
-                records[i - 1], records[i] = records[i], records[i - 1]
-                i -= 1
+        sort(records)
         for i in range(len(records)):
             self.x[records[i]] = records[0]
             self.following[records[i]] = records[i + 1] if i + 1 < len(records) else NONE

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, triu
 
-from dmcmc_cli.arrays import Floats, Ints
+from dmcmc_cli.arrays import Ints
 from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.models.linkage import tables
 from dmcmc_cli.models.linkage.candidates import Candidates
@@ -14,6 +14,7 @@ from dmcmc_cli.models.linkage.partition.groups import joined
 from dmcmc_cli.models.linkage.records import Records
 
 MOST_PAIRED = 300  # records of a cluster, up to which `links` has every pair of them
+BATCHES = 32  # of the states that were kept
 
 
 def cluster_tables(records: Records, found: Candidates, estimates: Estimates) -> dict[str, Any]:
@@ -40,15 +41,15 @@ def _further_links(x: Ints, found: Candidates, estimates: Estimates) -> tables.L
     holds = csr_array((np.ones(len(members), bool), (members, x[members])), (len(x), len(x)))
     first, second = triu(holds @ holds.T, 1).nonzero()
     is_new = ~np.isin(first.astype(np.int64) << 32 | second, found.pairs.keys)
-    first, second, chances = first[is_new], second[is_new], np.zeros(is_new.sum())
-    for state, weight in zip(estimates.snapshots, estimates.weights):
-        chances += weight * (state[first] == state[second])
-    return tables.Links(first, second, chances.clip(0, 1), _errors(chances, len(estimates.weights)))
-
-
-def _errors(chances: Floats, count: int) -> Floats:
-    """Of shares among so many states, which are far apart. Even a share of 1 has one."""
-    return np.sqrt(np.maximum(chances * (1 - chances), 1 / count) / count)
+    first, second, count = first[is_new], second[is_new], len(estimates.weights)
+    batches = np.zeros((min(count, BATCHES), len(first)))
+    for number, (state, weight) in enumerate(zip(estimates.snapshots, estimates.weights)):
+        batches[number * len(batches) // count] += weight * (state[first] == state[second])
+    chances = batches.sum(axis=0).clip(0, 1)
+    least = np.maximum(chances * (1 - chances), 1 / count) / count  # Even a share of 1 has one.
+    shares = np.bincount(np.arange(count) * len(batches) // count, estimates.weights)
+    variances = ((batches - np.outer(shares, chances)) ** 2).sum(axis=0)
+    return tables.Links(first, second, chances, np.sqrt(np.maximum(variances, least)))
 
 
 def _partitions(records: Records, estimates: Estimates) -> pd.DataFrame:

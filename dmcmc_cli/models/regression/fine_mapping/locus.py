@@ -51,6 +51,8 @@ def read_locus(settings: FineMappingSettings) -> Locus:
             "target.panel: say how many people are behind the LD, such as 500; or in_sample, if "
             "they are the study's own. It cannot be told from the matrix, and it sets how far the "
             "LD is trusted."
+            + " Give the study's size too, as target.n."
+            * (not settings.n and "n" not in study)
         )
     else:
         matrix, ids = read_ld(settings.ld)

@@ -94,7 +94,7 @@ class FineMapping(Selection):
         noise, panel, found = self.noise, self.locus.panel, []
         is_clear = noise.log_likelihoods.max() - noise.log_likelihoods[0] > CLEAR_NATS
         unexplained = f"it leaves {self.share:.0%} of their noise unexplained"
-        remedy = "Check the order of the variants, the alleles and the ancestry"
+        remedy = "Check the `region`, the order of the variants, the alleles and the ancestry"
         if self.share > MOST_SHARE and (is_clear or self.share > 2 * noise.share):
             found.append(f"{unexplained}. {remedy}")
         elif panel and self.worth < min(LEAST_WORTH, panel / 2):

@@ -18,7 +18,7 @@ COVERAGE, LEAST_CORRELATION, COPY = 0.95, 0.5, 1 - 1e-9
 LEAST_CHANCE, LEAST_MEMBER = 2e-4, 1e-3
 LEAST_SEED, LEAST_NEARBY = 0.01, 0.85  # to begin a set: its own, and that of all that are like it
 MOST_POOLED = 2000
-MOST_DOUBLED = 0.5  # the probability that two of a set are in at once
+MOST_DOUBLED = 0.2  # the probability that two of a set are in at once
 _SET_COLUMNS: dict[str, Any] = {"set": int, "variable": "str"}
 _SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr", "mcse"], float)
 
@@ -85,7 +85,7 @@ def sizes(space: Space, estimates: Estimates) -> pd.DataFrame:
 def credible_sets(space: Space, gram: GramSource, estimates: Estimates) -> pd.DataFrame:
     """Disjoint sets of correlated predictors, of which at least one is in with 95% probability.
 
-    A set stands for one effect, so most often no second member is in. A predictor that is itself
+    A set stands for one effect, so a second member is seldom in. A predictor that is itself
     95% likely is a set of one.
     """
     chances = probabilities(space, estimates)
