@@ -1,5 +1,6 @@
 """Clocks that leave out compilation, so that timings compare algorithms; and word of progress."""
 
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -28,11 +29,23 @@ def compiling() -> Iterator[None]:
     before, start = _compile_seconds, perf_counter()
     _depth += 1
     try:
-        with _interrupted_safely():
+        with _interrupted_safely(), _without_collecting():
             yield
     finally:
         _depth -= 1
         _compile_seconds = before + perf_counter() - start
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The compiler makes millions of objects, and keeps most."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
