@@ -1,6 +1,5 @@
 """Every command on every kind of target, at a small size, a usual one, and ten times that."""
 
-import os
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,7 @@ from common import SCRATCH, command, once_compiled, publish, seconds_of, wall
 
 import dmcmc_cli as dm
 
-RNG = np.random.default_rng(2027)
+RNG = np.random.default_rng(108)
 MOST_SECONDS = 20
 
 
@@ -27,10 +26,25 @@ def regression(kind, n, p):
     """Columns that share five factors, one categorical predictor, and five signals."""
     x = RNG.normal(size=(n, 5)) @ RNG.normal(size=(5, p)) / 2 + RNG.normal(size=(n, p))
     eta = x[:, :5] @ np.array([8, -6, 5, -4, 3]) / n**0.5
-    y = eta + RNG.normal(size=n) if kind == "linear" else (eta > RNG.logistic(size=n)).astype(int)
+    y = {
+        "linear": eta + RNG.normal(size=n),
+        "logistic": (eta > RNG.logistic(size=n)).astype(int),
+        "count": RNG.poisson(np.exp(eta / 2) * RNG.gamma(3, 1, n)),
+    }[kind]
     columns = {f"x{j}": x[:, j].round(4) for j in range(p)}
     columns |= {"site": RNG.choice(list("abcd"), n), "y": y}
     return {"kind": f"{kind}_regression", "data": saved(kind, columns), "response": "y"}
+
+
+def locus(p):
+    """Two causal variants, among blocks of 50 in which LD decays."""
+    apart = np.abs(np.subtract.outer(np.arange(50), np.arange(50)))
+    root = np.kron(np.eye(-(-p // 50)), np.linalg.cholesky(0.95**apart))[:p, :p]
+    np.save(SCRATCH / "ld.npy", ld := root @ root.T)
+    z = ld[:, [p // 4, p - 2]] @ [7, -5] + root @ RNG.normal(size=p)
+    data = saved("z", {"snp": [f"rs{i}" for i in range(p)], "z": z})
+    study = {"n": 50_000, "panel": 2000}
+    return {"kind": "fine_mapping", "data": data, "ld": SCRATCH / "ld.npy"} | study
 
 
 def random_edges(n):
@@ -86,25 +100,50 @@ def log_target(x):
     return {"kind": "python", "file": written("model.py", text)} | ({} if plain else BITS)
 
 
+def vectorized_model(n):
+    text = f"""
+import numpy as np
+initial, vectorized = (0,) * {n}, True
+def log_target(x): return (0.3 * x * np.roll(x, 1, axis=-1) - 0.5 * x).sum(axis=-1)
+def gradient(x): return 0.3 * (np.roll(x, 1, axis=-1) + np.roll(x, -1, axis=-1)) - 0.5
+"""
+    return {"kind": "python", "file": written("model.py", text)} | BITS
+
+
+def mixed_model(n):
+    """Which of two normal components each point is from, and their means."""
+    text = f"""
+import numpy as np
+y = np.random.default_rng(0).normal(3.0 * (np.arange({n}) % 2))
+initial, continuous = (0,) * {n}, {{"low": 0.0, "high": 3.0}}
+def log_target(x, theta):
+    total = -2 * (theta[0] ** 2 + (theta[1] - 3) ** 2)
+    for i in range(len(x)):
+        total -= (y[i] - theta[x[i]]) ** 2 / 2
+    return total
+"""
+    return {"kind": "python", "file": written("model.py", text)} | BITS
+
+
 BITS = {"low": 0, "high": 1}
 TARGETS = {
     "`discrete_gaussian`, {} coordinates": (
-        (2, 20, 200),
+        (2, 25, 250),
         lambda n: (
             {"kind": "discrete_gaussian", "cov": (np.eye(n) + 1 / n).tolist()}
             | {"low": -8, "high": 8}
         ),
     ),
     "`binary`, {:,} bits": (
-        (10, 10**4, 10**5),
+        (10, 8000, 80_000),
         lambda n: {"kind": "binary", "probabilities": saved("bits", {"p": RNG.beta(1, 3, n)})},
     ),
     "`permutation` of {}": (
-        (6, 30, 300),
+        (6, 40, 400),
         lambda n: {"kind": "permutation", "log_weights": saved("w", RNG.normal(size=(n, n)))},
     ),
     "`ising`, {0} × {0}": (
-        (4, 100, 316),
+        (4, 80, 253),
         lambda n: {"kind": "ising", "lattice": [n, n], "beta": 0.35},
     ),
     "`qubo`, {:,} bits": (
@@ -116,15 +155,22 @@ TARGETS = {
         lambda n: {"kind": "potts", "states": 4, "edges": saved("edges", random_edges(n))},
     ),
     "`markov_network`, {:,} variables": ((8, 10**3, 10**4), network),
-    "`linear_regression`, 2,000 × {:,}": ((10, 200, 2000), lambda p: regression("linear", 2000, p)),
+    "`linear_regression`, 2,000 × {:,}": ((10, 300, 3000), lambda p: regression("linear", 2000, p)),
     "`logistic_regression`, {0[0]:,} × {0[1]}": (
         ((200, 5), (10**4, 30), (10**5, 30)),
         lambda shape: regression("logistic", *shape),
     ),
-    "`record_linkage`, {:,} records": ((4, 5000, 50_000), people),
-    "`deduplication`, {:,} records": ((8, 5000, 50_000), one_file_of_people),
+    "`count_regression`, {0[0]:,} × {0[1]}": (
+        ((150, 5), (3000, 40), (30_000, 40)),
+        lambda shape: regression("count", *shape),
+    ),
+    "`fine_mapping`, {:,} variants": ((12, 400, 4000), locus),
+    "`record_linkage`, {:,} records": ((4, 4000, 40_000), people),
+    "`deduplication`, {:,} records": ((8, 4000, 40_000), one_file_of_people),
     "`python`, compiled, {} bits": ((10, 30, 300), lambda n: own_model(n, plain=False)),
-    "`python`, plain, {} bits": ((3, 5, 50), lambda n: own_model(n, plain=True)),
+    "`python`, vectorized, {} bits": ((10, 60, 600), vectorized_model),
+    "`python`, continuous too, {} bits": ((4, 20, 200), mixed_model),
+    "`python`, plain, {} bits": ((3, 16, 50), lambda n: own_model(n, plain=True)),
 }
 
 
@@ -138,7 +184,6 @@ def config_for(target):
 def timed(target, smallest):
     config, row = config_for(target), {}
     if smallest:
-        row["first `sample`"] = command("sample", config)["wall"]
         row["`exact`"] = once_compiled("exact", config)["wall"]
     run = once_compiled("sample", config)
     out = run["out"]
@@ -146,20 +191,24 @@ def timed(target, smallest):
     row["inference"] = run["seconds"]["inference"]
     if run["converged"]:
         row["API"] = seconds_of(lambda: dm.sample(config))
+        row["`resume`"] = wall("resume", out)
     row["`check`"] = wall("check", out / "config.yaml")
     row |= {f"`{verb}`": wall(verb, out) for verb in ("report", "export")}
+    row["`compare`"] = once_compiled("compare", config | {"run": {"seconds": 0.5}})["wall"]
     if "response" in target:
         row["`predict`"] = wall("predict", out, target["data"])
-    if target["kind"] == "logistic_regression":
+        row["`init`"] = wall("init", target["kind"], "--data", target["data"])
         row["`vi`"] = command("vi", config)["wall"]
+        row["`cv`"] = once_compiled("cv", config | {"cv": {"folds": 3}})["wall"]
     return row
 
 
 def main():
-    os.environ["DMCMC_CACHE_DIR"], rows = str(SCRATCH / "cold cache"), []
+    rows = []
     for name, (sizes, make) in TARGETS.items():
         for size in sizes:
             rows.append({"Target": name.format(size)} | timed(make(size), size == sizes[0]))
+            print(rows[-1], flush=True)
     table = pd.DataFrame(rows)
     first = ["Target", "Converged", "`sample`", "inference", "API", "MB"]
     publish("commands", table[first].join(table.drop(columns=first)).round(1).round({"MB": 0}))

@@ -93,16 +93,13 @@ _known_types: dict[Any, Any] = {}
 
 
 @typeof_impl.register(Struct)
-def _type_of(struct: Any, context: Any) -> StructType:
-    return _struct_type(type(struct), tuple([_type_of_field(part, context) for part in struct]))
+def _type_of_struct(struct: Any, context: Any) -> StructType:
+    return _struct_type(type(struct), tuple(map(type_of, struct)))
 
 
-def _type_of_field(part: Any, context: Any) -> Any:
+def type_of(part: Any) -> Any:
     """A chain has hundreds of arrays and records, and numba works out each one's type afresh."""
     if type(part) not in (np.ndarray, np.record):
-        return typeof_impl(part, context)
+        return typeof(part)
     key = type(part), part.dtype, part.ndim, part.flags.num
-    return _known_types.get(key) or _known_types.setdefault(key, typeof_impl(part, context))
-
-
-type_of = typeof  # which now knows structs
+    return _known_types.get(key) or _known_types.setdefault(key, typeof(part))

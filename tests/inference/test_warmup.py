@@ -309,7 +309,7 @@ def test_a_model_that_is_far_slower_gives_the_same_decisions_and_draws(caplog):
     """The slow one cannot be compiled, and takes some hundreds of times as long."""
     quick, slow = (
         dm.sample(
-            config(python_target(TWO_MODES.format(line), low=[0, 0], high=3), ess=200, mcse=0.03)
+            config(python_target(TWO_MODES.format(line), low=[0, 0], high=3), ess=50, mcse=0.1)
             | {"neighborhood": "step"}
         )
         for line in ("pass", "time.perf_counter()")

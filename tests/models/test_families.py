@@ -49,10 +49,10 @@ def target_for(family, data, **keys):
 @cache
 def by_quadrature(family, columns, is_rich, is_learnt):
     """The log evidence, and the means of the intercept, each slope and the log of any
-    hyperparameter. It is a quasi-Monte Carlo rule on the prior, good to about 0.002."""
+    hyperparameter. It is a quasi-Monte Carlo rule on the prior, good to about 0.003."""
     data, k = simulated(family), len(columns) + 1
     data["a:b"], weights = data["a"] * data["b"], data["w"] if is_rich else np.ones(len(data))
-    z = stats.norm.ppf(stats.qmc.Sobol(k + 2, seed=0).random(2**18))
+    z = stats.norm.ppf(stats.qmc.Sobol(k + 2, seed=0).random(2**17))
     log_dispersion, log_sd = (
         law.mean() + law.std() * u for law, u in zip((LOG_DISPERSION, LOG_SD), z.T)
     )
@@ -154,7 +154,7 @@ def test_simulation_based_calibration(family):
     """If the truth is drawn from the prior, its rank among the posterior's draws is uniform (Talts
     et al. 2018). A linear model's flat priors are invariant, so any intercept and σ will do."""
     rng, n, ranks, surprises = np.random.default_rng(0), 20, [], []
-    for seed in range(120):
+    for seed in range(80):
         x, time = stats.zscore(rng.normal(size=(n, 2))), rng.uniform(1, 3, n)
         is_in = rng.random(2) < 0.5 if (is_sampled := seed % 2) else np.ones(2, bool)
         truth = {

@@ -13,7 +13,7 @@ import numpy as np
 
 from dmcmc_cli.arrays import Array, Floats, Ints
 from dmcmc_cli.compiled import Record, Struct, inline, outline
-from dmcmc_cli.compiled.vector import copy, fill, log, signed, unsigned
+from dmcmc_cli.compiled.vector import copy, fill, log, signed
 from dmcmc_cli.inference.graph import Graph
 from dmcmc_cli.inference.walk import BitWalk
 from dmcmc_cli.models.regression.g_prior import SINGULAR
@@ -135,9 +135,12 @@ class SelectionWalk(BitWalk):
         return prior + self.now.beta * (change + sign * working.constants[slot])
 
     def boost(self, slot: int) -> float:
-        from_tail = self.sums.from_tail
-        boosts = self.predictors.boosts
-        return -boosts[unsigned(from_tail - 1)] if self.is_on(slot) else boosts[unsigned(from_tail)]
+        entering, leaving = self.boosts()
+        return leaving if self.is_on(slot) else entering
+
+    def boosts(self) -> tuple[float, float]:
+        from_tail, boosts = self.sums.from_tail, self.predictors.boosts
+        return boosts[from_tail], -boosts[from_tail - 1]
 
     # Moving
 
@@ -202,8 +205,9 @@ def set_bit(packed: Array, index: int) -> None:
 def _all_ratios(walk: SelectionWalk, out: Floats) -> None:
     for slot in range(len(out)):
         out[slot] = walk.single_ratio(slot)
+    entering, leaving = walk.boosts()
     for slot in range(walk.gram.n_subset):
-        out[slot] += walk.boost(slot)
+        out[slot] += leaving if walk.is_on(slot) else entering
     for slot in walk.predictors.specials:
         out[slot] = _special_ratio(walk, slot)
 
