@@ -1,6 +1,5 @@
 """Every command on every kind of target, at a small size, a usual one, and ten times that."""
 
-
 import numpy as np
 import pandas as pd
 from common import SCRATCH, command, once_compiled, publish, seconds_of, wall

@@ -36,8 +36,16 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.yaml")), ids=lambda p: p.stem)
-def test_every_config_runs(path):
+SHOWN = "".join(block for page in PAGES for block in blocks(page, "sh"))
+UNSHOWN = [
+    path
+    for path in sorted((ROOT / "configs").rglob("*.yaml"))
+    if not re.search(rf"(?m)^dmcmc (sample|vi) {path.relative_to(ROOT)}", SHOWN)
+]
+
+
+@pytest.mark.parametrize("path", UNSHOWN, ids=lambda p: p.stem)
+def test_every_other_config_runs(path):
     command = re.search(r"#   dmcmc (\w+) configs/|$", path.read_text())[1] or "sample"
     brief = ["run.steps=300", "run.warmup=0", "run.chains=2"]
     if path.stem in ("boltzmann", "blocks"):  # The same kernel serves other tests.

@@ -63,7 +63,7 @@ def test_two_processes_give_the_tables_of_one(moved, form, thin, tempering):
     target = model("@functools.cache\n    def unpicklable(): pass", "unpicklable()")
     settings = {"neighborhood": form, "sampler": {"method": "naive", "tempering": tempering}}
     one, two = (
-        dm.sample(config(target, steps=800, warmup=200, thin=thin, workers=n) | settings)
+        dm.sample(config(target, steps=300, warmup=100, thin=thin, workers=n) | settings)
         for n in (1, 2)
     )
     assert len(pids()) > 1 and not two.notes

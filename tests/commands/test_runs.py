@@ -2,6 +2,8 @@ import errno
 import json
 import os
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -185,7 +187,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(monkeypatch):
 def test_a_run_ended_by_a_signal_resumes_to_the_same_draws(number):
     dm.sample(config(SMALL_GAUSSIAN, "informed", steps=1))  # Compiles.
     path = write("c.yaml", config(SMALL_GAUSSIAN, "informed", chains=1, steps=10**12))
-    process = spawn("sample", path, "--out", "out")
+    hurried = "from dmcmc_cli import cli; import dmcmc_cli.commands.sample as s; "
+    hurried += "s.CHECKPOINT_SECONDS = 0.3; cli.main()"
+    process = subprocess.Popen([sys.executable, "-c", hurried, "sample", path, "--out", "out"])
     while not Folder(Path("out")).checkpoint.exists():
         assert process.poll() is None
         time.sleep(0.05)

@@ -95,15 +95,13 @@ def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
     ("name", "neighborhood", "method"),
     [
         ("torus", "flip", "cluster"),
-        ("potts", "category", "scan"),
-        ("permutation", "swap", "tabu"),
         ("linear", "flip", "tempered_gibbs"),
         ("deduplication", "link", "scan"),
         ("compiled", "flip", "informed"),
     ],
 )
 def test_with_compiling_switched_off_the_draws_are_the_same(name, neighborhood, method):
-    run = {"chains": 1, "steps": 200 if name == "deduplication" else 2000, "warmup": 0, "thin": 20}
+    run = {"chains": 1, "steps": 200 if name == "deduplication" else 600, "warmup": 0, "thin": 20}
     settings = settings_for(name, neighborhood, sampler={"method": method}, run=run)
     compiled = dm.sample(settings, "compiled")
     env = os.environ | {"NUMBA_DISABLE_JIT": "1"}

@@ -1,4 +1,4 @@
-"""Every target × neighborhood × sampler, against each target's slow and obvious `log_target`."""
+"""Targets, neighborhoods and samplers together, against each target's slow and obvious `log_target`."""
 
 import itertools
 
@@ -16,8 +16,24 @@ from dmcmc_cli.inference.kernels import SAMPLERS
 
 pytestmark = pytest.mark.usefixtures("never_exact")
 PAIRWISE = {"binary", "qubo", "sparse ising", "torus", "open lattice", "potts"}
-# Each pair is slow to compile, so these get only the samplers that `auto` may take, and the jumps.
-FEW_SAMPLERS = {"binary", "torus", "potts"}
+# Each pair is slow to compile. So a QUBO and a plain-Python model get every sampler, and these get
+# those that `auto` may take, and a few more.
+FEWER = {
+    ("binary", "flip"): "scan rejection_free",
+    ("sparse ising", "flip"): "scan cluster",
+    ("torus", "flip"): "scan rejection_free cluster multi_flip",
+    ("open lattice", "flip"): "scan cluster",
+    ("potts", "category"): "scan rejection_free cluster",
+    ("network", "category"): "scan rejection_free hamming_ball multi_flip",
+    ("gaussian", "step"): "naive informed scan rejection_free",
+    ("qubo", "flip_swap"): "naive informed rejection_free",
+    ("permutation", "swap"): "informed scan rejection_free tabu",
+    ("linkage", "link"): "naive informed scan rejection_free",
+    ("compiled", "flip"): "informed scan rejection_free",
+    ("interactions", "flip"): "naive tempered_gibbs",
+    ("linear", "flip_swap"): "rejection_free",
+    ("logistic", "flip"): "naive tempered_gibbs",
+}
 
 
 def is_suited(name, neighborhood, method):
@@ -53,17 +69,9 @@ def assert_matches_enumeration(settings):
 
 
 def is_tried(name, neighborhood, method):
-    """A selection is slow to compile. It gets a sampler that steps, and one that jumps. Two spin
-    models get only the samplers that see how they differ from the others."""
-    if name in ("sparse ising", "open lattice"):
-        return method in ("scan", "cluster", "rejection_free")
-    if method == "multi_flip" and is_suited(name, neighborhood, method):
-        return name in ("torus", "network", "linear")
-    is_selection = name in ("linear", "interactions", "logistic")
-    if method in ("naive", "informed", "hamming_ball") and name in FEW_SAMPLERS:
-        return False
-    chosen = ("naive", "tempered_gibbs" if neighborhood == "flip" else "rejection_free")
-    return not is_selection or method in chosen or not is_suited(name, neighborhood, method)
+    kind = neighborhood["kind"] if isinstance(neighborhood, dict) else neighborhood
+    chosen = FEWER.get((name, kind), method).split()
+    return method in chosen or not is_suited(name, neighborhood, method)
 
 
 @pytest.mark.parametrize(

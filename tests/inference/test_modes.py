@@ -22,6 +22,7 @@ from dmcmc_cli.inference.simulation import Simulation
 
 # These take many seconds when they are large.
 SLOW = {"pedigree", "planar_glass", "weakly_tied_magnets", "dense_glass", "humps"}
+SLOW |= {"mixture_of_bits", "weakly_tied_diseases", "inflated_counts", "potts"}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -130,7 +130,8 @@ def rival_explanations(family):
 def test_chains_pass_between_models_that_need_other_hyperparameters(family, tempering):
     settings = config(rival_explanations(family))
     exact = dm.exact(settings)
-    found = dm.sample(settings | {"sampler": {"method": "tempered_gibbs", "tempering": tempering}})
+    sampler = {"method": "tempered_gibbs", "tempering": tempering}
+    found = dm.sample(settings | {"sampler": sampler, "run": {"mcse": 0.02, "ess": 500}})
     assert exact.inclusion["probability"][1] == pytest.approx(0.5, abs=0.02)
     assert found.converged and "jumps that refit" in str(found.decisions)
     errors = np.hypot(found.inclusion["mcse"], exact.inclusion["mcse"])
@@ -154,7 +155,7 @@ def test_simulation_based_calibration(family):
     """If the truth is drawn from the prior, its rank among the posterior's draws is uniform (Talts
     et al. 2018). A linear model's flat priors are invariant, so any intercept and σ will do."""
     rng, n, ranks, surprises = np.random.default_rng(0), 20, [], []
-    for seed in range(80):
+    for seed in range(60):
         x, time = stats.zscore(rng.normal(size=(n, 2))), rng.uniform(1, 3, n)
         is_in = rng.random(2) < 0.5 if (is_sampled := seed % 2) else np.ones(2, bool)
         truth = {

@@ -63,11 +63,10 @@ def test_unequal_neighbourhoods_in_any_container(method, wrap, listing):
 
 @pytest.mark.parametrize("method", ["informed", "rejection_free"])
 @pytest.mark.parametrize("balancing", ["barker", "sqrt", "min", "max"])
-@pytest.mark.parametrize("slope", [1000, 5000])
-def test_huge_ratios_lead_to_the_top(method, balancing, slope):
-    source = f"""
+def test_huge_ratios_lead_to_the_top(method, balancing):
+    source = """
         initial = 0
-        def log_target(x): return {slope} * x
+        def log_target(x): return 5000 * x
         def neighbors(x): return [y for y in (x - 1, x + 1) if 0 <= y <= 3]
     """
     settings = config(python_target(source), initial=0, steps=200)

@@ -60,7 +60,7 @@ class LinearPredictor(NamedTuple):
 
 
 def interval_ranks(count: int) -> Ints:
-    return np.round(LEVELS * (count - 1)).astype(int)
+    return (LEVELS * count).astype(int)
 
 
 def interval_of(draws: Floats) -> Floats:
