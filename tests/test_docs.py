@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -59,17 +60,21 @@ def test_every_other_config_runs(path):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.stem)
 def test_every_command_runs(page):
-    """All but the two that install dmcmc, which is what brought this test here."""
+    """All but the two that install dmcmc, which is what brought this test here. The comparison
+    at the end of the first is among the other configs."""
     os.symlink(ROOT / "configs", "configs")
     lines = [
         line for block in blocks(page, "sh") for line in block.splitlines() if ".venv" not in line
     ]
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["bash", "-ec", "\n".join(lines)], env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert "Error" not in done.stderr
+    for line in lines:
+        if re.search(r"[|>$]", line):
+            done = subprocess.run(["bash", "-c", line], env=env, capture_output=True, text=True)
+            code, said = done.returncode, done.stderr
+        else:  # It needs no shell, and so no process of its own.
+            outcome = dmcmc(*shlex.split(line, comments=True)[1:])
+            code, said = outcome.exit_code, outcome.stderr
+        assert code == 0 and "Error" not in said, (line, said)
     if page.stem == "linkage":
         exec(*blocks(page, "python"), found := {})
         assert len(found["people"]) == 140

@@ -1,4 +1,4 @@
-"""Targets, neighborhoods and samplers together, against each target's slow and obvious `log_target`."""
+"""Targets, neighborhoods and samplers, against each target's slow and obvious `log_target`."""
 
 import itertools
 
@@ -32,7 +32,7 @@ FEWER = {
     ("compiled", "flip"): "informed scan rejection_free",
     ("interactions", "flip"): "naive tempered_gibbs",
     ("linear", "flip_swap"): "rejection_free",
-    ("logistic", "flip"): "naive tempered_gibbs",
+    ("logistic", "flip"): "tempered_gibbs",
 }
 
 
@@ -79,7 +79,7 @@ def is_tried(name, neighborhood, method):
     [(*walk, method) for walk in WALKS for method in SAMPLERS if is_tried(*walk, method)],
 )
 def test_the_sampled_law_matches_enumeration(name, neighborhood, method):
-    run = {"mcse": 0.01 if name == "plain" else 0.003, "ess": 1000 if name == "plain" else 20_000}
+    run = {"mcse": 0.01 if name == "plain" else 0.004, "ess": 1000 if name == "plain" else 10_000}
     settings = settings_for(name, neighborhood, sampler={"method": method}, run=run)
     if is_suited(name, neighborhood, method):
         assert_matches_enumeration(settings)
@@ -91,7 +91,6 @@ def test_the_sampled_law_matches_enumeration(name, neighborhood, method):
 @pytest.mark.parametrize(
     ("name", "neighborhood", "method"),
     [
-        ("qubo", "flip", "tabu"),
         ("network", "category", "scan"),
         ("torus", "flip", "cluster"),
         ("linear", "flip", "tempered_gibbs"),

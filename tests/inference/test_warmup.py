@@ -305,8 +305,9 @@ TWO_MODES = """
 """
 
 
-def test_a_model_that_is_far_slower_gives_the_same_decisions_and_draws(caplog):
+def test_a_model_that_is_far_slower_gives_the_same_decisions_and_draws(caplog, monkeypatch):
     """The slow one cannot be compiled, and takes some hundreds of times as long."""
+    monkeypatch.setattr("dmcmc_cli.models.user.compiled.MOST_SPARE_CALLS", 1000)
     quick, slow = (
         dm.sample(
             config(python_target(TWO_MODES.format(line), low=[0, 0], high=3), ess=50, mcse=0.1)

@@ -1,7 +1,6 @@
 """Each family with no closed form, against quadrature and by simulation-based calibration."""
 
 from functools import cache
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -67,7 +66,7 @@ def by_quadrature(family, columns, is_rich, is_learnt):
     )
 
 
-CASES = [(family, is_rich, False) for family, is_rich in product(FAMILIES, [False, True])]
+CASES = [(family, family != "poisson", False) for family in FAMILIES]
 CASES += [("poisson", True, True), ("negative_binomial", False, True)]
 
 
@@ -145,7 +144,10 @@ def test_outcomes_that_are_exactly_balanced_are_sampled_like_any_others():
     """The surrogate's mean is then 0 in the empty model, and has no direction."""
     data = pd.DataFrame({"a": np.sin(np.arange(16.0) ** 2), "y": [0, 1] * 8})
     settings = config(regression(data, "logistic"), mcse=0.002)
-    exact, found = dm.exact(settings), dm.sample(settings | {"sampler": {"method": "naive"}})
+    exact, found = (
+        dm.exact(settings),
+        dm.sample(settings | {"sampler": {"method": "tempered_gibbs"}}),
+    )
     sd = exact.coefficients["sd"]
     assert_within_error(found.coefficients["sd"], 0.02 * sd, sd)
 

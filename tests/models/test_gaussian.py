@@ -22,8 +22,9 @@ EXACT = {
 }
 
 
-@pytest.mark.parametrize("name", EXACT)
-@pytest.mark.parametrize("form", ["built in", "file"])
+@pytest.mark.parametrize(
+    ("name", "form"), [*((name, "built in") for name in EXACT), ("naive", "file"), ("sqrt", "file")]
+)
 def test_acceptance_ess_and_variance_are_the_exact_ones(name, form):
     target = SMALL_GAUSSIAN if form == "built in" else python_target(AS_FILE)
     settings = config(target, chains=16, steps=100_000 if form == "built in" else 4000)

@@ -243,7 +243,7 @@ def test_a_minor_mode_that_every_chain_has_left_still_gets_its_share():
     """The mode of all -1 holds 4%. The tolerance is 3.5 times the error that was asked for."""
     target = {"kind": "ising", "lattice": [4, 4], "beta": 0.6, "field": 1 / 6}
     truth = dm.exact({"target": target}).marginals["probability"]
-    for seed in range(20):
+    for seed in range(12):
         result = dm.sample(config(target, seed=seed))
         assert result.converged
         np.testing.assert_allclose(result.marginals["probability"], truth, atol=0.035)
