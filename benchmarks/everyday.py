@@ -54,9 +54,10 @@ def two_processes(bits, steps):
 def informed_against_naive(name, target):
     methods = ("naive", "informed", "rejection_free", "auto")
     variants = [{"name": m, "sampler": {"method": m, "tempering": "off"}} for m in methods]
-    table = dm.compare(
-        {"seed": 1, "target": target, "compare": variants, "run": {"seconds": 1.2}}
-    ).compare
+    run = {"seconds": 1.5, "mcse": 0.05}
+    table = dm.compare({"seed": 1, "target": target, "compare": variants, "run": run}).compare
+    is_sound = table["converged"] & table["converged"][0]
+    table.loc[~is_sound, ["ess_per_step", "speedup"]] = np.nan
     row = {"Target": name, "Naive acceptance": table["acceptance_rate"][0]}
     row["informed, a step"] = table["ess_per_step"][1] / table["ess_per_step"][0]
     return row | {

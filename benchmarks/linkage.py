@@ -118,17 +118,9 @@ def others():
 def compare():
     region = starter(files.survey(region="3"), model="hit_miss", distortion=0.001)
     region["fields"] = list(region["fields"])
-    variants = [
-        {
-            "name": f"{method}, {pairs}",
-            "target": {"prune": prune},
-            "sampler": {"method": method},
-            "run": {"seconds": 3 if prune else seconds},
-        }
-        for pairs, prune in (("every pair", 0), ("pruned", 0.001))
-        for method, seconds in (("naive", 45), ("informed", 15), ("auto", 10))
-    ]
-    table = dm.load(command("compare", {"seed": 1, "target": region, "compare": variants})["out"])
+    variants = [{"name": m, "sampler": {"method": m}} for m in ("naive", "informed", "auto")]
+    config = {"seed": 1, "target": region, "compare": variants, "run": {"seconds": 3}}
+    table = dm.load(command("compare", config)["out"])
     publish("linkage-compare", table.compare.drop(columns=["ess_per_step", "speedup"]))
 
 
