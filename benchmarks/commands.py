@@ -8,6 +8,7 @@ import dmcmc_cli as dm
 
 RNG = np.random.default_rng(108)
 MOST_SECONDS = 20
+MOST_FITTED = 2000  # columns, since a linear fit needs more rows than that
 
 
 def saved(name, columns):
@@ -197,7 +198,8 @@ def timed(target, smallest):
     if "response" in target:
         row["`predict`"] = wall("predict", out, target["data"])
         row["`init`"] = wall("init", target["kind"], "--data", target["data"])
-        row["`vi`"] = command("vi", config)["wall"]
+        if len(dm.load(out).inclusion) < MOST_FITTED:
+            row["`vi`"] = command("vi", config)["wall"]
         row["`cv`"] = once_compiled("cv", config | {"cv": {"folds": 3}})["wall"]
     return row
 

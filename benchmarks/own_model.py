@@ -48,8 +48,10 @@ def boltzmann():
         config = {"seed": 1, "target": target, "neighborhood": "flip"}
         run = once_compiled("sample", config)
         found = dm.load(run["out"]).marginals.query("value == 1")
-        out = command("compare", config | {"compare": variants, "run": {"seconds": 10}})["out"]
-        speeds = dm.load(out).compare.set_index("name")["ess_per_second"]
+        budget = {"seconds": 15, "ess": 400, "mcse": 0.05}
+        out = command("compare", config | {"compare": variants, "run": budget})["out"]
+        table = dm.load(out).compare.set_index("name")
+        speeds = table["ess_per_second"].where(table["converged"])
         rows.append(
             {"The file has": form}
             | {f"`{name}`": speed for name, speed in speeds.items()}

@@ -1,7 +1,6 @@
 """`compare`: samplers at an equal budget, or regressions by their evidence."""
 
 import re
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from dmcmc_cli.commands.subruns import finish_group, run_or_reload
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.result import Result
+from dmcmc_cli.inference.model import Model
 from dmcmc_cli.models import KINDS
 
 DEFAULT_SECONDS = 2.0
@@ -61,22 +61,34 @@ def run_compare(config: Config, context: Context) -> Result:
 
 def _compare_samplers(ledger: Ledger, variants: dict[str, Config]) -> Result:
     from dmcmc_cli.commands.exact import exact_if_quick
-    from dmcmc_cli.commands.jobs import build_job
+    from dmcmc_cli.commands.jobs import build_job, model_of
     from dmcmc_cli.commands.sample import run_sample
 
     exact: dict[str, Result | None] = {}
+    latest: dict[str, Model] = {}
+
+    def model_for(variant: Config) -> Model:
+        """Most variants share one, which may be slow to build, and large."""
+        if (key := f"{_target_key(variant)} {variant.settings.neighborhood}") not in latest:
+            latest.clear()
+            latest[key] = model_of(variant)
+        return latest[key]
+
+    def run_variant(variant: Config, context: Context) -> Result:
+        return run_sample(variant, context, model_for(variant), must_sample=True)
+
     for name, variant in variants.items():
         run = variant.settings.run
         if not run.is_fixed and not {"mcse", "ess", "max_seconds"} & _changed_keys(run):
             variants[name] = variant.varied({"run.seconds": DEFAULT_SECONDS})
-        model = build_job(variant).model  # Every variant is checked before any runs.
+        model = build_job(
+            variant, model_for(variant)
+        ).model  # Every variant is checked before any runs.
         if (key := _target_key(variant)) not in exact:
             exact[key] = exact_if_quick(variant, model)
     with ledger.open():
         runs = {
-            name: run_or_reload(
-                partial(run_sample, must_sample=True), v, ledger.context.within(name)
-            )
+            name: run_or_reload(run_variant, v, ledger.context.within(name))
             for name, v in variants.items()
         }
         rows = [
