@@ -13,7 +13,7 @@ from dmcmc_cli.commands.subruns import finish_group, run_or_reload
 from dmcmc_cli.config import Config
 from dmcmc_cli.errors import InputError
 from dmcmc_cli.files.result import Result
-from dmcmc_cli.inference.model import Model
+from dmcmc_cli.inference.model import Model, RunsUserCode
 from dmcmc_cli.models import KINDS
 
 DEFAULT_SECONDS = 2.0
@@ -68,8 +68,10 @@ def _compare_samplers(ledger: Ledger, variants: dict[str, Config]) -> Result:
     latest: dict[str, Model] = {}
 
     def model_for(variant: Config) -> Model:
-        """Most variants share one, which may be slow to build, and large."""
-        if (key := f"{_target_key(variant)} {variant.settings.neighborhood}") not in latest:
+        """Most variants share one, which may be slow to build, and large. A user's own is built
+        anew, since what one sampler left in its caches would speed up the next."""
+        key = f"{_target_key(variant)} {variant.settings.neighborhood}"
+        if key not in latest or isinstance(latest[key], RunsUserCode):
             latest.clear()
             latest[key] = model_of(variant)
         return latest[key]
