@@ -122,7 +122,7 @@ def log_target(x, theta):
         total -= (y[i] - theta[x[i]]) ** 2 / 2
     return total
 """
-    return {"kind": "python", "file": written("model.py", text)} | BITS
+    return {"kind": "python", "file": written("mixed.py", text)} | BITS
 
 
 BITS = {"low": 0, "high": 1}
@@ -183,7 +183,7 @@ def config_for(target):
 
 def timed(target, smallest):
     config, row = config_for(target), {}
-    if smallest:
+    if smallest and target.get("file") != SCRATCH / "mixed.py":  # That one cannot be listed.
         row["`exact`"] = once_compiled("exact", config)["wall"]
     run = once_compiled("sample", config)
     out = run["out"]
