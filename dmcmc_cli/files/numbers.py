@@ -17,8 +17,9 @@ from dmcmc_cli.files.source import Source
 from dmcmc_cli.files.summaries import refuse_summary_rows
 from dmcmc_cli.files.table import Column, Table
 
-# A line such as `#tag,b,0.5`, with no space after its mark and a number at its end, is data.
-_COMMENT = rb"[#%](?:[ \t#%][^\r\n]*|[^\r\n]*[^\d\s][ \t]*)?"
+# A line such as `#tag,b,0.5`, with no space after its mark and a number at its end, is data. So is
+# a spreadsheet's error, such as #DIV/0!.
+_COMMENT = rb"(?!#N/A|#[A-Z/0]+[!?])[#%](?:[ \t#%][^\r\n]*|[^\r\n]*[^\d\s][ \t]*)?"
 _LETTERED = rb"|[cp](?:[ \t][^\r\n]*)?"  # in DIMACS's manner, which a `p` line announces
 _PROBLEM = re.compile(rb"(?m)^p[ \t]+[a-z]+[ \t]+\S+[ \t]+\d+(?:[ \t]+(\d+)[ \t]+(\d+))?[ \t]*\r?$")
 _SIZES = re.compile(rb"\s*(\d{1,12})[ \t,;]+(\d{1,12})[ \t,;]*(?=[\r\n]\s*(\S+[ \t,;]+){2}[^\s,;])")
@@ -70,6 +71,17 @@ def refuse_numbered_header(table: Table, header: str) -> None:
             f"{table.name}, row {table.rows[0]}: {','.join(table.first_row)} may be data, or the "
             f"header that pandas writes by default. Put the header `{header}` in its place, or "
             "above it if it is data."
+        )
+
+
+def refuse_blank_rows(bare: Bare) -> None:
+    """For a column whose length nothing else gives. A missing number would shift all the rest."""
+    table = bare.table
+    n_lines = len(table.rows) + len(bare.comments) + (not table.first_row)
+    if len(table.names) == 1 and table.rows[-1] > n_lines:
+        raise InputError(
+            f"{table.name}: it has a blank row, which may be a missing number. Fill it in, or "
+            "remove it."
         )
 
 

@@ -126,6 +126,14 @@ def test_a_uai_file_and_its_evidence_may_have_comments():
     assert dm.exact({"target": target}).log_evidence == pytest.approx(np.log(7))
 
 
-def test_a_missing_probability_is_not_a_blank_row():
-    with pytest.raises(dm.InputError, match="row 2"):
-        dm.exact({"target": {"kind": "binary", "probabilities": saved("0.1\nNA\n0.9\n")}})
+@pytest.mark.parametrize("cell", ["NA", "#DIV/0!", "#N/A", '""', ""])
+@pytest.mark.parametrize("form", ["0.1\n{}\n0.9\n", "p\n{}\n0.1\n0.9\n"])
+def test_a_missing_probability_does_not_shift_the_rest(form, cell):
+    with pytest.raises(dm.InputError, match=r"row 2|blank row"):
+        dm.exact({"target": {"kind": "binary", "probabilities": saved(form.format(cell))}})
+
+
+def test_probabilities_may_have_comments_and_end_in_blank_lines():
+    target = {"kind": "binary", "probabilities": saved("# two\n0.1\n# bits\n0.9\n\n\n")}
+    ones = dm.exact({"target": target}).marginals.query("value == 1")
+    assert list(ones["probability"]) == pytest.approx([0.1, 0.9])

@@ -198,6 +198,7 @@ def test_a_search_finds_the_duplicates_among_too_many_pairs_to_compare():
     )
     assert result.converged and result.pruned_pairs > 4e6
     assert_finds(result, entities, 0.97)
+    assert f"Clusters: {result.clusters['cluster'].nunique():,}, of 2,900" in result.verdict
     count = row(result.summary, "n_entities")
     assert abs(count["mean"] - 2500) < 3 * count["sd"] + 2
     imputed = result.partitions.groupby("imputation")["cluster"].agg(["size", "nunique"])

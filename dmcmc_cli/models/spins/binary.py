@@ -12,7 +12,7 @@ import pandas as pd
 
 from dmcmc_cli.arrays import Array, Floats, Ints, frozen
 from dmcmc_cli.errors import InputError
-from dmcmc_cli.files.numbers import as_matrix, read_bare, refuse_numbered_header
+from dmcmc_cli.files.numbers import as_matrix, read_bare, refuse_blank_rows, refuse_numbered_header
 from dmcmc_cli.files.source import Source
 from dmcmc_cli.inference.costs import Costs
 from dmcmc_cli.inference.couplings import Couplings
@@ -257,8 +257,8 @@ class IndependentBits(TwoValued):
         if isinstance(given, UniformChances):
             given = np.random.default_rng(0).uniform(given.low, given.high, given.size)
         if isinstance(given, Source):
-            table = read_bare(given, lambda names: names).table  # so that NA is no blank row
-            refuse_numbered_header(table, "probability")
+            refuse_blank_rows(bare := read_bare(given, lambda names: names))
+            refuse_numbered_header(table := bare.table, "probability")
             given = as_matrix(table)
         p = np.atleast_1d(given)
         if p.size != max(p.shape) or ((p < 0) | (p > 1)).any():
