@@ -115,7 +115,7 @@ def test_a_signal_ends_every_process_quietly_and_the_run_resumes_to_the_same_dra
 
 
 def test_a_script_needs_no_main_guard():
-    settings = config(model(), seconds=2, workers=2)
+    settings = config(model(), seconds=4, workers=2)
     write("script.py", f"import dmcmc_cli\nprint('once')\ndmcmc_cli.sample({settings})")
     assert subprocess.check_output([sys.executable, "script.py"], text=True) == "once\n"
     assert len(pids()) > 1
