@@ -83,9 +83,8 @@ def _compare_samplers(ledger: Ledger, variants: dict[str, Config]) -> Result:
         run = variant.settings.run
         if not run.is_fixed and not {"mcse", "ess", "max_seconds"} & _changed_keys(run):
             variants[name] = variant.varied({"run.seconds": DEFAULT_SECONDS})
-        model = build_job(
-            variant, model_for(variant)
-        ).model  # Every variant is checked before any runs.
+        model = model_for(variant)
+        build_job(variant, model)  # Every variant is checked before any runs.
         if (key := _target_key(variant)) not in exact:
             exact[key] = exact_if_quick(variant, model)
     with ledger.open():

@@ -159,6 +159,7 @@ def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     inference = progress.seconds + watch.working
     best = max(recorders, key=lambda recorder: recorder.marks.best_log_target)
     report = model.report(estimates)
+    said = report.after(str(verdict))
     draws = store.table([recorder.draws for recorder in recorders])
     if model.readings.has_quantiles:
         draws = draws() if callable(draws) else draws
@@ -173,9 +174,7 @@ def _finish(simulation: Simulation, store: DrawStore, ledger: Ledger) -> Result:
     facts: dict[str, Any] = {
         "converged": verdict.converged and simulation.sampling,
         "method": ensemble.plan.method,
-        "verdict": report.after(str(verdict))
-        if simulation.sampling
-        else "Not converged: stopped in warm-up.",
+        "verdict": said if simulation.sampling else "Not converged: stopped in warm-up.",
         "decisions": list(ensemble.plan.decisions.values()),
         "precision_asked": not job.run.is_fixed,
         "warmup_steps": progress.warmup_steps,

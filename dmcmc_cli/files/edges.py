@@ -76,8 +76,13 @@ def _all_but_the_value(names: list[str]) -> set[str]:
 
 def _value_of(names: list[str]) -> str | None:
     """A letter may as well name a site, unless it is last or the sites have their own names."""
-    words = [w for w in _VALUES if len(w) > 1 or w in map(folded, names[-1:]) or _ends_in(names)]
-    found = (name for word in words for name in names if folded(name) == word)
+    lettered = names if _ends_in(names) else names[-1:]
+    found = (
+        name
+        for word in _VALUES
+        for name in (names if len(word) > 1 else lettered)
+        if folded(name) == word
+    )
     return next(found, "J" if "J" in names and "I" not in names else None)
 
 

@@ -73,7 +73,7 @@ def _as_arrow(column: pd.Series, source: Source) -> Any:
         levels, codes = _as_arrow(column.cat.categories.to_series(), source), column.cat.codes
         return _as_category(levels.take(pa.array(codes.to_numpy(), mask=codes.to_numpy() < 0)))
     try:
-        if column.dtype == np.float64:  # The usual case, in a tenth of the time.
+        if column.dtype == np.float64:  # The usual case needs no table around it.
             return pa.chunked_array([pa.array(column.to_numpy(), from_pandas=True)])
         is_plain = column.dtype.kind in "fiub"
         return pa.table({"cells": column if is_plain else column.astype("string")})["cells"]

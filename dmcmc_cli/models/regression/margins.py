@@ -78,7 +78,7 @@ def require_near_zero(encoder: Encoder, data: Callable[[Ints], Floats], is_alias
         if encoder.terms[term].levels or not is_aliased[encoder.columns_of([term])].any():
             continue
         for own in (encoder.terms[i] for i in margins if encoder.terms[i].column):
-            (values, *_) = data(np.array([encoder.places[own.variables[0]]]))
+            values = data(np.array([encoder.places[own.variables[0]]]))[0]
             name = encoder.terms[term].name
             if not own.levels and abs(values.mean()) > FAR * values.std():
                 raise InputError(

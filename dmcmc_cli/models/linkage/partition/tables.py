@@ -43,11 +43,12 @@ def _further_links(x: Ints, found: Candidates, estimates: Estimates) -> tables.L
     is_new = ~np.isin(first.astype(np.int64) << 32 | second, found.pairs.keys)
     first, second, count = first[is_new], second[is_new], len(estimates.weights)
     batches = np.zeros((min(count, BATCHES), len(first)))
-    for number, (state, weight) in enumerate(zip(estimates.snapshots, estimates.weights)):
-        batches[number * len(batches) // count] += weight * (state[first] == state[second])
+    places = np.arange(count) * len(batches) // count
+    for place, state, weight in zip(places, estimates.snapshots, estimates.weights):
+        batches[place] += weight * (state[first] == state[second])
     chances = batches.sum(axis=0).clip(0, 1)
     least = np.maximum(chances * (1 - chances), 1 / count) / count  # Even a share of 1 has one.
-    shares = np.bincount(np.arange(count) * len(batches) // count, estimates.weights)
+    shares = np.bincount(places, estimates.weights)
     variances = ((batches - np.outer(shares, chances)) ** 2).sum(axis=0)
     return tables.Links(first, second, chances, np.sqrt(np.maximum(variances, least)))
 
