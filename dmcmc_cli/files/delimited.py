@@ -66,6 +66,7 @@ def read_delimited(source: Source, layout: Layout) -> Table:
     table = Table.of(name, _header(names, cells, name), rows, lambda at: [cells[i] for i in at])
     table.decimal, table.notes = decimal, notes
     if head.header:
+        table.header_row = head.skipped
         _refuse_repeated_header(table)
     else:
         table.first_row = head.sample[0]

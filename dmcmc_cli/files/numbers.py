@@ -30,6 +30,7 @@ class Bare(NamedTuple):
     table: Table
     comments: list[str]
     n_sites: int | None = None  # by a line of sizes
+    written: bytes = b""
 
 
 def read_bare(
@@ -42,7 +43,8 @@ def read_bare(
     layout = Layout(needs_header=False, text=text or ())
     if not is_text(source := source.unzipped()):
         return Bare(read_table(source, layout), [])
-    content, comments, n_sites, n_rows = source.utf8()[0], [], None, None
+    content = written = source.utf8()[0]
+    comments, n_sites, n_rows = [], None, None
     if (problem := is_graph and _PROBLEM.search(content[:_HEAD_BYTES])) and problem[1]:
         n_rows = int(problem[1][:12]) + int(problem[2][:12])
     if problem or b"#" in content or b"%" in content:
@@ -61,7 +63,7 @@ def read_bare(
             f"{source.name}: its line of sizes promises {n_rows:,} rows, and {len(table.rows):,} "
             "follow. The file may be cut short; or, if that line is an edge, give it a value."
         )
-    return Bare(table, comments, n_sites)
+    return Bare(table, comments, n_sites, written)
 
 
 def refuse_numbered_header(table: Table, header: str) -> None:
@@ -76,13 +78,14 @@ def refuse_numbered_header(table: Table, header: str) -> None:
 
 def refuse_blank_rows(bare: Bare) -> None:
     """For a column whose length nothing else gives. A missing number would shift all the rest."""
-    table = bare.table
-    n_lines = len(table.rows) + len(bare.comments) + (not table.first_row)
-    if len(table.names) == 1 and table.rows[-1] > n_lines:
-        raise InputError(
-            f"{table.name}: it has a blank row, which may be a missing number. Fill it in, or "
-            "remove it."
-        )
+    table, lines = bare.table, bare.written.splitlines()
+    passed_over = np.setdiff1d(np.arange(table.header_row + 1, table.rows[-1]), table.rows)
+    for row in passed_over if len(table.names) == 1 else ():
+        if not (lines and re.fullmatch(_COMMENT, lines[row - 1].lstrip())):
+            raise InputError(
+                f"{table.name}, row {row}: it is blank, which may be a missing number. Fill it in, "
+                "or remove the row."
+            )
 
 
 def complete_numbers(column: Column, *, logs: bool = False) -> Floats:

@@ -149,6 +149,7 @@ class Table:
     missing: Sequence[str] = MISSING
     notes: list[str] = field(default_factory=list)  # how it was read
     first_row: Sequence[str] = ()  # as it was written, where there is no header
+    header_row: int = 0  # its number in the file, or 0
     used: set[str] = field(default_factory=set)
 
     @classmethod

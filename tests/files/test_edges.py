@@ -129,11 +129,16 @@ def test_a_uai_file_and_its_evidence_may_have_comments():
 @pytest.mark.parametrize("cell", ["NA", "#DIV/0!", "#N/A", '""', ""])
 @pytest.mark.parametrize("form", ["0.1\n{}\n0.9\n", "p\n{}\n0.1\n0.9\n"])
 def test_a_missing_probability_does_not_shift_the_rest(form, cell):
-    with pytest.raises(dm.InputError, match=r"row 2|blank row"):
+    with pytest.raises(dm.InputError, match="row 2"):
         dm.exact({"target": {"kind": "binary", "probabilities": saved(form.format(cell))}})
 
 
-def test_probabilities_may_have_comments_and_end_in_blank_lines():
-    target = {"kind": "binary", "probabilities": saved("# two\n0.1\n# bits\n0.9\n\n\n")}
+@pytest.mark.parametrize(
+    "text",
+    ["# two\n0.1\n# bits\n0.9\n\n\n", "\n\np\n0.1\n0.9\n", f"0.1\n# {'long ' * 20_000}\n0.9\n"],
+    ids=["comments", "header", "far comment"],
+)
+def test_probabilities_may_have_comments_and_blank_lines_around_them(text):
+    target = {"kind": "binary", "probabilities": saved(text)}
     ones = dm.exact({"target": target}).marginals.query("value == 1")
     assert list(ones["probability"]) == pytest.approx([0.1, 0.9])
