@@ -38,7 +38,7 @@ def sweep(subject: Subject) -> Plot | None:
             name = short(", ".join(map(str, label)))
             axis.errorbar(x, line[measure], errors, marker=".", label=name)
         axis.set(xlabel=keys[0], ylabel=short(title))
-        if not (rows[measure] > 0).any():  # A log scale needs something to show.
+        if rows[measure].isna().all():  # A log scale needs something to show.
             continue
         if (x := rows[keys[0]]).dtype.kind in "fi" and x.max() > WIDE * x.min() > 0:
             axis.set_xscale("log")

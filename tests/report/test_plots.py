@@ -37,8 +37,9 @@ def test_a_long_table_can_be_opened_and_names_its_file():
 
 
 def test_a_swept_cv_has_the_same_folds_in_every_cell_and_a_plot():
-    sweep = {"target.prior.g": [100, 100]}
+    sweep = {"target.prior.g": [100, 100, 10_000]}
     result = dm.cv({"target": regression(linear_data(p=2)), "cv": {"folds": 3}, "sweep": sweep})
-    first, second = (cell.scores["value"] for cell in result.runs.values())
+    first, second, _ = (cell.scores["value"] for cell in result.runs.values())
     assert list(first) == list(second)
-    assert result.plots()["The sweep"].axes[0].get_ylabel() == result.scores["metric"][0]
+    axis = result.plots()["The sweep"].axes[0]
+    assert (axis.get_ylabel(), axis.get_xscale()) == (result.scores["metric"][0], "log")
