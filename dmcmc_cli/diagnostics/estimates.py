@@ -163,9 +163,17 @@ class Moments:
 
     @cached_property
     def r_hat(self) -> Floats:
+        return self._r_hat(_split)
+
+    @property
+    def unsplit_r_hat(self) -> Floats:
+        """It is blind to a drift that all the chains share."""
+        return self._r_hat(np.asarray) if len(self._first) > 1 else self.r_hat
+
+    def _r_hat(self, parts_of: Callable[[Floats], Floats]) -> Floats:
         if not self._enough:
             return np.full_like(self.mean, np.nan)
-        first, second = _split(self._first), _split(self._second)
+        first, second = parts_of(self._first), parts_of(self._second)
         n, means = first.shape[1] * self._batch, first.mean(axis=1)
         within = np.maximum(second.mean(axis=1) - means**2, 0.0).mean(axis=0) * n / (n - 1)
         with np.errstate(all="ignore"):

@@ -152,10 +152,15 @@ class Ensemble:
         moments = self.moments()
         estimates = self.estimates(moments)
         gaps = estimates.features.gap[: self.job.model.readings.n_probabilities]
+
+        def worst(r_hats: Floats) -> float:
+            return np.nan_to_num(r_hats[moments.varies], nan=np.inf).max(initial=1.0)
+
         return Epoch(
             steps=self.steps,
             acceptance=self.acceptance,
-            r_hat=np.nan_to_num(moments.r_hat[moments.varies], nan=np.inf).max(initial=1.0),
+            r_hat=worst(moments.r_hat),
+            unsplit_r_hat=worst(moments.unsplit_r_hat),
             ess=moments.least_ess,
             ess_within=lambda: moments.ess_within,
             gap=self._judged(gaps, estimates)[1].max(initial=0.0) * self.job.run.asks_probabilities,

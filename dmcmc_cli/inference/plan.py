@@ -119,7 +119,8 @@ class Epoch:
 
     steps: int  # of each chain
     acceptance: float
-    r_hat: float  # the worst of any observable, as are the next two
+    r_hat: float  # the worst of any observable, as are the next three
+    unsplit_r_hat: float
     ess: float
     ess_within: Callable[[], float]  # of a typical chain on its own, worked out on request
     gap: float  # the largest between two chains' estimates of a probability
@@ -142,6 +143,11 @@ class Epoch:
     @property
     def apart(self) -> bool:
         return self.r_hat > APART_R_HAT or self.gap > APART_GAP
+
+    @property
+    def held_apart(self) -> bool:
+        """Chains that climb from their starts in step are held by no mode."""
+        return self.unsplit_r_hat > APART_R_HAT or self.gap > APART_GAP
 
 
 Stage = Callable[[Plan, Epoch], Plan]

@@ -61,6 +61,14 @@ def test_alternating_draws_have_a_positive_ess(n):
     assert 0 < streamed(np.tile([0, 1], (4, n // 2))).ess[0] < np.inf
 
 
+def test_the_unsplit_r_hat_sees_a_chain_that_is_held_back_but_no_shared_climb():
+    noise, step = autoregressive(4000, 0), np.arange(4000)
+    climbing, held = (
+        streamed(noise - 9 * (step < np.c_[[1500, 1500, 1500, n]])) for n in (1500, 3900)
+    )
+    assert climbing.unsplit_r_hat[0] < 1.01 < 1.1 < min(climbing.r_hat[0], held.unsplit_r_hat[0])
+
+
 def test_scale_does_not_matter():
     usual, tiny = streamed(autoregressive(9000)), streamed(autoregressive(9000) * 1e-6)
     np.testing.assert_allclose([tiny.ess, tiny.r_hat], [usual.ess, usual.r_hat])

@@ -42,7 +42,7 @@ from dmcmc_cli.models.regression.selection.working_set import CoverTail, GrowCor
 
 pytestmark = pytest.mark.usefixtures("never_exact")
 PLAN = Plan("scan", chains=16, epochs=5)
-APART = {"r_hat": 2.0, "ess": 5.0}
+APART = {"r_hat": 2.0, "unsplit_r_hat": 2.0, "ess": 5.0}
 
 
 def epoch(**changes):
@@ -51,6 +51,7 @@ def epoch(**changes):
         "steps": 1000,
         "acceptance": 0.3,
         "r_hat": 1.01,
+        "unsplit_r_hat": 1.01,
         "ess": 500.0,
         "ess_within": lambda: 200.0,
         "gap": 0.1,
@@ -80,6 +81,11 @@ def test_chains_that_have_not_shown_agreement_get_a_longer_epoch_without_the_sco
     assert AwaitAgreement(4)(PLAN, epoch()).outlook == Outlook.READY
     plan = AwaitAgreement(4)(PLAN, epoch(**doubt))
     assert (plan.outlook, plan.chains, plan.steps_apart) == (Outlook.LONGER, 4, 0)
+
+
+def test_a_climb_that_all_chains_share_is_no_spell_apart():
+    plan = AwaitAgreement(4)(PLAN, epoch(r_hat=2.0))
+    assert (plan.outlook, plan.chains, plan.steps_apart) == (Outlook.LONGER, 16, 0)
 
 
 def test_chains_that_are_apart_keep_their_scouts_and_the_spell_is_noted():

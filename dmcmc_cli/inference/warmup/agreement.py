@@ -40,8 +40,8 @@ class AwaitAgreement:
         if epoch.agree:
             return plan.saying("agreement", f"Warm-up found agreement among {length}.")
         plan = plan.asking(Outlook.LONGER)
-        if epoch.apart:
+        if epoch.held_apart:
             plan = replace(plan, steps_apart=max(plan.steps_apart, epoch.steps))
-        elif plan.epochs >= SCOUTING_EPOCHS:
+        elif not epoch.apart and plan.epochs >= SCOUTING_EPOCHS:
             plan = replace(plan, chains=self.chains)
         return plan.saying("agreement", f"Warm-up had not yet found agreement among {length}.")
