@@ -39,6 +39,7 @@ class Sides(Record):
 
 class MultiFlip(Sampler):
     needs: ClassVar = frozenset({Ability.COORDINATES})
+    has_size: ClassVar = True
 
     balancing: Balancing
     fan: int  # moves of a site

@@ -36,6 +36,7 @@ class Sampler(Kernel):
     needs: ClassVar[frozenset[Ability]] = frozenset()
     # Whether a stretch is a span of its own time, whose steps a unit warm-up must measure.
     has_own_clock: ClassVar[bool] = False
+    has_size: ClassVar[bool] = False  # of its steps, which warm-up must tune
     needs_balance: ClassVar[bool] = False  # of the balancing function
 
     @classmethod

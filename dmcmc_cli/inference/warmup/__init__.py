@@ -22,7 +22,7 @@ FIRST_STEPS, FIRST_SWEEPS, FIRST_READINGS, FIRST_EXCHANGES = 256, 4, 64, 32
 # After this many, epochs double even to try a tuning, so that noise cannot keep warm-up going.
 MOST_SHORT_EPOCHS = 8
 MOST_SEARCHES = 3
-SIZING_STEPS = 24  # of `multi_flip`, each of which may cost as much as a sweep
+SIZING_STEPS = 24  # of a sampler that has a size. Each may cost as much as a sweep
 
 
 def first_plan(job: Job, tuning: Tuning) -> Plan:
@@ -44,7 +44,7 @@ def _may_search(job: Job) -> bool:
 
 
 def _is_unsized(plan: Plan) -> bool:
-    return plan.method == "multi_flip" and not plan.size
+    return sampler_class(plan.method).has_size and not plan.size
 
 
 def first_steps(job: Job, plan: Plan) -> int:
@@ -66,13 +66,13 @@ def has_something_to_tune(job: Job, plan: Plan) -> bool:
 def stages(job: Job, plan: Plan) -> list[Stage]:
     moves, asked = job.moves(plan.tuning), job.sampler
     methods = moves.methods if asked.method == "auto" else (asked.method,)
-    methods = tuple(m for m in methods if m != "multi_flip" or m == plan.method)
+    methods = tuple(m for m in methods if m == plan.method or not sampler_class(m).has_size)
     listed: list[Stage] = [free_the_trapped, AwaitAgreement(job.run.chains)]
     if asked.tempering == "auto":
         listed.append(StartTempering(moves, methods[0], job.run.chains, methods[1:]))
     if "cluster" in methods[1:]:
         listed.append(TryClusters(moves))
-    if plan.method == "multi_flip":
+    if sampler_class(plan.method).has_size:
         listed += [*(GiveUpMultiFlip(moves, m) for m in methods[1:2]), tune_size]
     else:
         listed += [TurnToJumps(moves, methods[0], m) for m in methods[1:] if m != "cluster"]

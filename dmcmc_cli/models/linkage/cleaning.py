@@ -18,6 +18,8 @@ UNSEEN = 0.1  # the count that a field is credited with for a name that it lacks
 MOST_SHARED = 0.35  # of their names, by two fields that can be told apart
 LEAST_EXCHANGED, MOST_EXCHANGED = 0.02, 0.1  # shares of the records
 CONTAINED_SHARE, SAMPLED_RECORDS = 0.7, 2000
+FIRST_EXCHANGED, FITTING_ROUNDS = 0.01, 20  # a guess at the share of such slips, and its EM steps
+SHORTEST_PART, LEAST_PRESENT = 3, 0.25  # characters; and the share of all records that must have it
 
 Cleaned = tuple[list[Field], list[str]]
 
@@ -86,9 +88,10 @@ def _is_part(parts: list[str], wholes: list[str]) -> bool:
     the digits of a day, are found in anything by chance."""
     both = [(part, whole) for part, whole in zip(parts, wholes) if part and whole]
     found = sum(
-        part in whole and " " in whole and 2 < len(part) < len(whole) for part, whole in both
+        part in whole and " " in whole and SHORTEST_PART <= len(part) < len(whole)
+        for part, whole in both
     )
-    return found > max(CONTAINED_SHARE * len(both), len(parts) / 4)
+    return found > max(CONTAINED_SHARE * len(both), LEAST_PRESENT * len(parts))
 
 
 def with_names_in_place(fields: list[Field]) -> Cleaned:
@@ -119,9 +122,9 @@ def _are_exchanged(a: Ints, b: Ints, n_values: int) -> Array:
     in_a, in_b = (np.bincount(own, minlength=n_values) + UNSEEN for own in (a, b))
     if np.minimum(in_a, in_b).sum() - UNSEEN * n_values > MOST_SHARED * len(a):
         return np.zeros(len(a), bool)
-    crossed, share = in_a[b] * in_b[a], 0.01
+    crossed, share = in_a[b] * in_b[a], FIRST_EXCHANGED
     ratios = crossed / ((in_a[a] - 1) * (in_b[b] - 1))  # by the other records
-    for _ in range(20):
+    for _ in range(FITTING_ROUNDS):
         chances = share * ratios / (share * ratios + 1 - share)
         share = min(chances.sum() / (len(a) + 1), MOST_EXCHANGED)
     is_mirrored = np.isin(b * n_values + a, a * n_values + b) & (share > LEAST_EXCHANGED)

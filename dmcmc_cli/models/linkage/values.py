@@ -26,6 +26,8 @@ UNKNOWN = [
     *map(str.title, _WORDS),
 ]
 _WHOLE = re.compile(r"[0-9]+(\.0*)?|[0-9](\.[0-9]+)?e\+[0-9]{1,2}")
+PEEKED = 1000  # values, which show a column's format
+CODE_DIGITS = 4  # at the least
 
 
 def read_values(
@@ -92,8 +94,10 @@ def _as_dates(
 
 def _require_one_format(columns: Sequence[Column], texts: list[list[str]]) -> None:
     """Codes that each file punctuates in its own way would never agree."""
-    left, right = ({re.sub(r"\d+", "9", text) for text in own[:1000]} for own in texts)
-    are_codes = all(len(re.findall(r"\d", text)) >= 4 for own in texts for text in own[:1000])
+    left, right = ({re.sub(r"\d+", "9", text) for text in own[:PEEKED]} for own in texts)
+    are_codes = all(
+        len(re.findall(r"\d", text)) >= CODE_DIGITS for own in texts for text in own[:PEEKED]
+    )
     if left and right and not left & right and are_codes:
         examples = (f"{c.labels()[1][0]!r} in {c.table.name}" for c in columns)
         raise InputError(

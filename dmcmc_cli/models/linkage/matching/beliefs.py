@@ -9,6 +9,7 @@ from dmcmc_cli.arrays import Floats, Ints
 # Further rounds only harden the beliefs round a cycle of pairs, where they are too sure already.
 ROUNDS = 10
 _MOST_LOG_WEIGHT = 300.0
+DOMINANT = 0.75  # a share that only one of a record's pairs can have
 
 Ends = tuple[Ints, Ints]  # each pair's left record and right record
 
@@ -43,5 +44,5 @@ class Beliefs(NamedTuple):
 def _sum_of_others(values: Floats, records: Ints) -> Floats:
     """Over a record's other pairs. To subtract a dominant term would leave no digits."""
     totals = np.bincount(records, values)[records]
-    dominant = values > 0.75 * totals
+    dominant = values > DOMINANT * totals
     return np.where(dominant, np.bincount(records, values * ~dominant)[records], totals - values)
