@@ -9,6 +9,7 @@ from textwrap import dedent
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 from click.testing import CliRunner
 
@@ -115,3 +116,8 @@ def design_of(content, kind="logistic", **keys):
 def as_xlsx(frame, **options):
     frame.to_excel(stream := io.BytesIO(), **{"index": False} | options)
     return stream.getvalue()
+
+
+def thorough(*values):
+    """A case for which the usual run has no time. `pytest -m thorough` runs those."""
+    return pytest.param(*values, marks=pytest.mark.thorough)

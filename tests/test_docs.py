@@ -20,6 +20,7 @@ from helpers import (
     dmcmc,
     regression,
     spawn,
+    thorough,
     write,
 )
 from scipy import stats
@@ -78,6 +79,16 @@ def test_every_command_runs(page):
     if page.stem == "linkage":
         exec(*blocks(page, "python"), found := {})
         assert len(found["people"]) == 140
+
+
+INLINE = re.findall(r"`dmcmc (\w+ configs/[^`]+)`", "".join(page.read_text() for page in PAGES))
+
+
+@pytest.mark.parametrize("line", list(map(thorough, INLINE)))
+def test_every_command_within_a_sentence_runs_in_full(line):
+    os.symlink(ROOT / "configs", "configs")
+    outcome = dmcmc(*shlex.split(line))
+    assert outcome.exit_code == 0, outcome.stderr
 
 
 def test_the_python_examples_run():

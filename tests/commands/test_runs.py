@@ -105,11 +105,11 @@ def test_by_default_a_long_run_keeps_few_draws_and_a_small_checkpoint():
 def test_two_standard_errors_cover_the_truth_19_times_in_20():
     exact, hits = dm.exact({"target": SMALL_GAUSSIAN}), []
     likely = exact.marginals["probability"] > 0.01
-    for seed in range(49):
+    for seed in range(100):
         result = dm.sample(config(SMALL_GAUSSIAN, "informed", seed))
         errors = (result.marginals["probability"] - exact.marginals["probability"]).abs()
         hits.append((errors <= 2 * result.marginals["mcse"])[likely].mean())
-    assert abs(np.mean(hits) - 0.954) < 4.5 * np.std(hits) / 7
+    assert abs(np.mean(hits) - 0.954) < 4.5 * np.std(hits) / 10
 
 
 def test_a_value_never_visited_has_an_error_bar():

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, spawn
+from helpers import ROOT, spawn, thorough
 from pandas.testing import assert_frame_equal
 from small_targets import settings_for
 
@@ -98,6 +98,10 @@ def test_an_edit_to_inlined_code_runs_and_the_cache_may_be_unwritable(tmp_path):
         ("linear", "flip", "tempered_gibbs"),
         ("deduplication", "link", "scan"),
         ("compiled", "flip", "informed"),
+        thorough("potts", "category", "scan"),
+        thorough("permutation", "swap", "tabu"),
+        thorough("logistic", "flip", "naive"),
+        thorough("linkage", "link", "scan"),
     ],
 )
 def test_with_compiling_switched_off_the_draws_are_the_same(name, neighborhood, method):

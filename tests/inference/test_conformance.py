@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import assert_within_error
+from helpers import assert_within_error, thorough
 from scipy.special import logsumexp
 from small_targets import TARGETS, WALKS, settings_for
 
@@ -16,8 +16,8 @@ from dmcmc_cli.inference.kernels import SAMPLERS
 
 pytestmark = pytest.mark.usefixtures("never_exact")
 PAIRWISE = {"binary", "qubo", "sparse ising", "torus", "open lattice", "potts"}
-# Each pair is slow to compile. So a QUBO and a plain-Python model get every sampler, and these get
-# those that `auto` may take, and a few more.
+# Each pair is slow to compile. So in the usual run a QUBO and a plain-Python model get every
+# sampler, and these get those that `auto` may take, and a few more.
 FEWER = {
     ("binary", "flip"): "scan rejection_free",
     ("sparse ising", "flip"): "scan cluster",
@@ -68,7 +68,7 @@ def assert_matches_enumeration(settings):
     return sampled, exact
 
 
-def is_tried(name, neighborhood, method):
+def is_usual(name, neighborhood, method):
     kind = neighborhood["kind"] if isinstance(neighborhood, dict) else neighborhood
     chosen = FEWER.get((name, kind), method).split()
     return method in chosen or not is_suited(name, neighborhood, method)
@@ -76,10 +76,14 @@ def is_tried(name, neighborhood, method):
 
 @pytest.mark.parametrize(
     ("name", "neighborhood", "method"),
-    [(*walk, method) for walk in WALKS for method in SAMPLERS if is_tried(*walk, method)],
+    [
+        (*walk, method) if is_usual(*walk, method) else thorough(*walk, method)
+        for walk in WALKS
+        for method in SAMPLERS
+    ],
 )
 def test_the_sampled_law_matches_enumeration(name, neighborhood, method):
-    run = {"mcse": 0.01 if name == "plain" else 0.004, "ess": 1000 if name == "plain" else 10_000}
+    run = {"mcse": 0.01 if name == "plain" else 0.003, "ess": 1000 if name == "plain" else 10_000}
     settings = settings_for(name, neighborhood, sampler={"method": method}, run=run)
     if is_suited(name, neighborhood, method):
         assert_matches_enumeration(settings)

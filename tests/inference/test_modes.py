@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from helpers import assert_within_error, config, dmcmc, python_target, row, write
+from helpers import assert_within_error, config, dmcmc, python_target, row, thorough, write
 from pandas.testing import assert_frame_equal
 from problems_with_answers import FAMILIES
 from scipy import stats
@@ -21,8 +21,8 @@ from dmcmc_cli.inference.neighborhoods import Box
 from dmcmc_cli.inference.simulation import Simulation
 
 # These take many seconds when they are large.
-SLOW = {"pedigree", "planar_glass", "weakly_tied_magnets", "dense_glass", "humps"}
-SLOW |= {"mixture_of_bits", "weakly_tied_diseases", "inflated_counts", "potts"}
+SLOW = {"mixture_of_bits", "weakly_tied_diseases", "inflated_counts", "potts"}
+SLOWEST = {"pedigree", "planar_glass", "weakly_tied_magnets", "dense_glass", "humps"}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -31,7 +31,9 @@ def test_small_problems_of_the_trial_are_solved_exactly(family):
     assert outcome["converged"] and not outcome["wrong"] and not outcome["sampled"]
 
 
-@pytest.mark.parametrize("family", [family for family in FAMILIES if family not in SLOW])
+@pytest.mark.parametrize(
+    "family", [thorough(f) if f in SLOW else f for f in FAMILIES if f not in SLOWEST]
+)
 def test_large_problems_of_the_trial_converge_to_their_answers(family, never_exact):
     outcome = attempt(family, 1)
     assert outcome["converged"] and not outcome["wrong"] and outcome["sampled"], outcome["note"]

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_within_error, config, dmcmc, printed_table, regression, write
+from helpers import assert_within_error, config, dmcmc, printed_table, regression, thorough, write
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
@@ -152,12 +152,16 @@ def test_outcomes_that_are_exactly_balanced_are_sampled_like_any_others():
     assert_within_error(found.coefficients["sd"], 0.02 * sd, sd)
 
 
-@pytest.mark.parametrize("family", ["linear", "logistic", "negative_binomial"])
-def test_simulation_based_calibration(family):
+@pytest.mark.parametrize(
+    ("family", "n_seeds"),
+    [(family, 60) for family in ("linear", "logistic", "negative_binomial")]
+    + [thorough(family, 300) for family in ("linear", *FAMILIES)],
+)
+def test_simulation_based_calibration(family, n_seeds):
     """If the truth is drawn from the prior, its rank among the posterior's draws is uniform (Talts
     et al. 2018). A linear model's flat priors are invariant, so any intercept and σ will do."""
     rng, n, ranks, surprises = np.random.default_rng(0), 20, [], []
-    for seed in range(60):
+    for seed in range(n_seeds):
         x, time = stats.zscore(rng.normal(size=(n, 2))), rng.uniform(1, 3, n)
         is_in = rng.random(2) < 0.5 if (is_sampled := seed % 2) else np.ones(2, bool)
         truth = {

@@ -185,6 +185,13 @@ def test_the_columns_of_finemap_and_of_gwas_ssf_are_known(header):
     )
 
 
+def test_the_weight_of_a_meta_analysis_is_no_prior():
+    metal = TABLE.assign(Weight=np.geomspace(10, 10_000, len(TABLE)))
+    pd.testing.assert_frame_equal(
+        *(dm.exact({"target": locus(t, LD)}).inclusion for t in (TABLE, metal))
+    )
+
+
 def test_a_bed_is_matched_by_id_and_its_alleles_are_aligned():
     calls = genotypes(301, 12, seed=3)
     calls[::7, 2], calls[:, 9] = np.nan, 1

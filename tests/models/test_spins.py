@@ -2,7 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import assert_probabilities, assert_within_error, config, python_target, row, write
+from helpers import (
+    assert_probabilities,
+    assert_within_error,
+    config,
+    python_target,
+    row,
+    thorough,
+    write,
+)
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -239,11 +247,12 @@ def test_single_sites_weigh_two_far_modes_by_turning_to_tempering():
     assert_within_error(result.log_evidence, result.log_evidence_mcse, truth.log_evidence)
 
 
-def test_a_minor_mode_that_every_chain_has_left_still_gets_its_share():
+@pytest.mark.parametrize("seeds", [range(12), thorough(range(12, 100))])
+def test_a_minor_mode_that_every_chain_has_left_still_gets_its_share(seeds):
     """The mode of all -1 holds 4%. The tolerance is 3.5 times the error that was asked for."""
     target = {"kind": "ising", "lattice": [4, 4], "beta": 0.6, "field": 1 / 6}
     truth = dm.exact({"target": target}).marginals["probability"]
-    for seed in range(12):
+    for seed in seeds:
         result = dm.sample(config(target, seed=seed))
         assert result.converged
         np.testing.assert_allclose(result.marginals["probability"], truth, atol=0.035)
