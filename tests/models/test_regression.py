@@ -25,6 +25,7 @@ from scipy.special import expit, logsumexp, softmax
 import dmcmc_cli as dm
 from dmcmc_cli.cli.display import print_frame
 from dmcmc_cli.models.regression.scores import scores
+from dmcmc_cli.models.regression.selection.tables import _SetFinder
 
 DATA = linear_data(40, 3).assign(w=np.resize([1, 3, 0, 2, 5], 40))
 
@@ -193,6 +194,15 @@ def test_two_likely_effects_are_not_one_set():
     result = dm.exact(config(regression(data, prior={"inclusion": 0.5})))
     assert result.inclusion["probability"].between(0.88, 0.95).all()
     assert result.credible_sets.empty
+
+
+@pytest.mark.parametrize(("chance_alone", "is_set"), [(0.2, False), (0.6, True)])
+def test_a_member_of_a_set_must_stand_in_for_the_others(chance_alone, is_set):
+    """a has a chance of 0.94, and beside it b has one of 0.2."""
+    is_in = np.array([[1, 1, 0, 0], [1, 0, 1, 0]], bool)
+    weights = np.array([0.94 * 0.2, 0.94 * 0.8, 0.06 * chance_alone, 0.06 * (1 - chance_alone)])
+    members, coverage = _SetFinder(is_in, weights, np.array([[1, 0.8], [0.8, 1]])).grow(0)
+    assert (members, coverage > 0.95) == ([0, 1] if is_set else [0], is_set)
 
 
 def test_a_notebook_shows_the_verdict_the_table_and_the_plots():

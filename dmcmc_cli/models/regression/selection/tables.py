@@ -19,6 +19,7 @@ LEAST_CHANCE, LEAST_MEMBER = 2e-4, 1e-3
 LEAST_SEED, LEAST_NEARBY = 0.01, 0.85  # to begin a set: its own, and that of all that are like it
 MOST_POOLED = 2000
 MOST_DOUBLED = 0.2  # the probability that two of a set are in at once
+STAND_IN = 2.0  # times likelier, that a member must be when the others are out than when one is in
 _SET_COLUMNS: dict[str, Any] = {"set": int, "variable": "str"}
 _SET_COLUMNS |= dict.fromkeys(["probability", "coverage", "min_abs_corr", "mcse"], float)
 
@@ -147,9 +148,8 @@ class _SetFinder:
         allowed, uncovered, pick = self.free.copy(), self.weights.copy(), seed
         while allowed[pick]:
             copies = np.flatnonzero(allowed & (self.correlations[pick] > COPY))
-            with_pick = n_in + self.is_in[copies].any(axis=0)
-            if self.weights @ (with_pick > 1) < MOST_DOUBLED:
-                members, n_in = members + copies.tolist(), with_pick
+            if self._stands_in(is_picked := self.is_in[copies].any(axis=0), n_in):
+                members, n_in = members + copies.tolist(), n_in + is_picked
                 uncovered[n_in > 0] = 0.0
                 allowed &= self.correlations[pick] >= LEAST_CORRELATION
             allowed[copies] = False
@@ -159,6 +159,13 @@ class _SetFinder:
             candidates, left = np.flatnonzero(allowed), np.flatnonzero(uncovered)
             pick = candidates[np.argmax(self.is_in[np.ix_(candidates, left)] @ uncovered[left])]
         return members, 0.0
+
+    def _stands_in(self, is_picked: Array, n_in: Ints) -> bool:
+        """One that merely happens to be in now and then would add to the coverage too."""
+        picked, is_out = self.weights * is_picked, n_in == 0
+        alone, beside, out = picked @ is_out, picked @ ~is_out, self.weights @ is_out
+        is_doubled = self.weights @ (n_in + is_picked > 1) >= MOST_DOUBLED
+        return not is_doubled and (is_out.all() or alone * (1 - out) >= STAND_IN * beside * out)
 
 
 def resampled(estimates: Estimates, rng: np.random.Generator) -> Array:
