@@ -138,6 +138,8 @@ def test_a_rounded_asymmetric_and_indefinite_matrix_serves(panel):
     assert np.linalg.eigvalsh(rough + rough.T)[0] < -0.05
     result = dm.sample(config(locus(table, rough, n=200, panel=panel)))
     assert result.converged and [("rs20" in own) for own in sets_of(result)] == [True]
+    assert ("not exactly" in str(result.notes)) == (panel == "in_sample")
+    assert result.verdict.endswith("Credible sets: 1.")
 
 
 def as_bytes(save, *args):

@@ -30,6 +30,7 @@ MOST_CAUSAL, LEAST_G = 10, 16.0
 # The LD does not fit if this share of the noise is unexplained, by so many nats; or less, if it is
 # said to be the study's own.
 MOST_SHARE, MOST_OWN_SHARE, CLEAR_NATS = 0.45, 0.02, 20.0
+NOTABLE_SHARE = 0.001  # from which that gets a note
 # Nor does it if so many signs were changed, or if it errs like a panel of so few people.
 MOST_CHANGED, LEAST_WORTH = 10, 60
 _SUSPECT_COLUMNS: dict[str, Any] = {"variable": "str", "z": float, "expected_z": float}
@@ -79,7 +80,7 @@ class FineMapping(Selection):
         said = (
             f"Changed the sign of z, as the alleles seem flipped: {listing(changed)}. See suspects."
         )
-        self.notes = [*locus.notes, *[said] * bool(changed), *self._misfits()]
+        self.notes = [*locus.notes, *[said] * bool(changed), *(self._misfits() or self._cautions())]
 
     @property
     def _diagnosis(self) -> str:
@@ -90,9 +91,21 @@ class FineMapping(Selection):
             f"suspect variants: {len(self.noise.flips)}"
         )
 
+    @property
+    def _is_clearly_inexact(self) -> bool:
+        return self.noise.log_likelihoods.max() - self.noise.log_likelihoods[0] > CLEAR_NATS
+
+    def _cautions(self) -> list[str]:
+        said = (
+            f"The LD is not exactly that of the z-scores: it leaves {self.share:.1%} of their "
+            "noise unexplained. The sets allow for that, but the order within a set is less sure."
+        )
+        is_notable = self._is_clearly_inexact and self.share >= NOTABLE_SHARE
+        return [said] if is_notable and not self.locus.panel else []
+
     def _misfits(self) -> list[str]:
         noise, panel, found = self.noise, self.locus.panel, []
-        is_clear = noise.log_likelihoods.max() - noise.log_likelihoods[0] > CLEAR_NATS
+        is_clear = self._is_clearly_inexact
         unexplained = f"it leaves {self.share:.0%} of their noise unexplained"
         remedy = "Check the `region`, the order of the variants, the alleles and the ancestry"
         if self.share > MOST_SHARE and (is_clear or self.share > 2 * noise.share):
@@ -136,7 +149,8 @@ class FineMapping(Selection):
             verdict = f"Do not rely on these estimates. {' '.join(doubts)}"
             facts = {"converged": False, "precision_asked": True, "verdict": verdict}
         made = {"inclusion": inclusion, "credible_sets": sets, "sizes": sizes}
-        return Report(made | {"suspects": self._suspects()}, "inclusion", lambda: facts)
+        count = f"Credible sets: {sets['set'].nunique()}."
+        return Report(made | {"suspects": self._suspects()}, "inclusion", lambda: facts, count)
 
     def _suspects(self) -> pd.DataFrame:
         """For the study's own alleles."""
