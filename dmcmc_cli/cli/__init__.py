@@ -158,7 +158,10 @@ def _complete_kind(context: Any, parameter: Any, start: str) -> list[str]:
 @main.command(epilog=f"KIND is one of: {', '.join(KINDS)}.")
 @click.argument("kind", shell_complete=_complete_kind)
 @click.option(
-    "--data", type=_FILE, multiple=True, help="Fill it in from this file. Twice, for linkage."
+    "--data",
+    type=_FILE,
+    multiple=True,
+    help="Fill it in from this file. Twice, for two files to link, or for z-scores and LD.",
 )
 @click.option("--response", help="The column to explain. By default it is guessed.")
 @_file_options

@@ -62,12 +62,12 @@ KINDS = {
     "record_linkage": Kind(
         "linkage.settings.LinkageSettings",
         "linkage.matching.build.linkage",
-        tables=("links", "weights", "review", "matchings"),
+        tables=("links", "weights", "review", "exchanged", "matchings"),
     ),
     "deduplication": Kind(
         "linkage.settings.DeduplicationSettings",
         "linkage.partition.build.deduplication",
-        tables=("links", "clusters", "weights", "review", "partitions"),
+        tables=("links", "clusters", "weights", "review", "exchanged", "partitions"),
     ),
     "python": Kind(
         "user.settings.PythonSettings",

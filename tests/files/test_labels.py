@@ -152,9 +152,10 @@ def test_init_leaves_the_event_to_the_user_and_ids_out():
 
 def test_init_compares_no_id_in_linkage():
     people = pd.DataFrame({"surname": list("abcdef"), "rec_id": list("uvwxyz"), "true_id": 7})
+    people["Cluster"] = [1, 1, 2, 2, 3, 3]
     target, outcome = started("record_linkage", people, people[::-1])
     assert (target["id"], list(target["fields"])) == ("rec_id", ["surname"])
-    assert "ids: rec_id, true_id" in outcome.stderr
+    assert "ids: rec_id, true_id" in outcome.stderr and "match: Cluster" in outcome.stderr
 
 
 @pytest.fixture

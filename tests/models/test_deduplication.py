@@ -214,6 +214,18 @@ def test_a_search_finds_the_duplicates_among_too_many_pairs_to_compare():
     )
 
 
+def test_the_review_has_every_doubtful_pair_with_its_values_as_they_were_compared():
+    people = population(200)
+    frame = noisy(pd.concat([people] * 5), 0.3)
+    frame.iloc[::10, :2] = frame.iloc[::10, [1, 0]].to_numpy()
+    result = dm.sample(config(deduplication(frame), steps=10**5) | {"output": {"review": True}})
+    doubtful, review = result.links.query("0.05 <= probability <= 0.95"), result.review
+    assert {*zip(review["left"], review["right"])} == {*zip(doubtful["left"], doubtful["right"])}
+    assert review["left"].isin(result.exchanged["record"]).any()
+    is_equal = review["last_left"] == review["last_right"]
+    assert (review["last_log_ratio"][is_equal] > 0).all()
+
+
 @pytest.mark.parametrize("count", [0, 200])
 def test_households_are_not_taken_for_people(count):
     rng, frame = np.random.default_rng(5), population(1000)

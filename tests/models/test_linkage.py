@@ -257,8 +257,10 @@ def test_exchanged_names_are_evidence_for_a_link():
     right = pd.concat([left[:150], people(50, 1)])
     right.iloc[:30, :2] = right.iloc[:30, [1, 0]].to_numpy()
     right.iloc[:10, 2] = ""
-    linked = dm.sample(config(linkage(left, right, fields=FIELDS))).links.query("linked")
+    result = dm.sample(config(linkage(left, right, fields=FIELDS)))
+    linked = result.links.query("linked")
     assert list(linked["left"]) == list(linked["right"]) == list(range(1, 151))
+    assert sorted(result.exchanged["record"]) == list(range(1, 31))
 
 
 def test_nothing_is_pruned_on_request():

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,20 @@ FIRST_EXCHANGED, FITTING_ROUNDS = 0.01, 20  # a guess at the share of such slips
 SHORTEST_PART, LEAST_PRESENT = 3, 0.25  # characters; and the share of all records that must have it
 
 Cleaned = tuple[list[Field], list[str]]
+
+
+class Exchange(NamedTuple):
+    """Of two fields' values."""
+
+    one: str
+    other: str
+    records: Ints
+
+    def __str__(self) -> str:
+        return (
+            f"Exchanged {self.one} and {self.other} in {len(self.records):,} records, where they "
+            "seem to be in each other's place. The table `exchanged` lists them."
+        )
 
 
 def without_stand_ins(fields: list[Field], protected: list[str]) -> Cleaned:
@@ -94,9 +108,9 @@ def _is_part(parts: list[str], wholes: list[str]) -> bool:
     return found > max(CONTAINED_SHARE * len(both), LEAST_PRESENT * len(parts))
 
 
-def with_names_in_place(fields: list[Field]) -> Cleaned:
+def with_names_in_place(fields: list[Field]) -> tuple[list[Field], list[Exchange]]:
     """Two names that are far commoner in each other's field are exchanged."""
-    fields, notes = list(fields), []
+    fields, exchanges = list(fields), []
     for i, j in combinations([i for i, f in enumerate(fields) if f.compare == "name"], 2):
         both = pd.Series(np.append(fields[i].values, fields[j].values), dtype="str")
         codes, values = pd.factorize(both, sort=True)
@@ -109,11 +123,8 @@ def with_names_in_place(fields: list[Field]) -> Cleaned:
                 fields[k] = replace(
                     fields[k], values=np.asarray(values, object)[used], codes=own[1:]
                 )
-            notes.append(
-                f"Exchanged {fields[i].name} and {fields[j].name} in {is_out.sum():,} records, "
-                "where they seem to be in each other's place."
-            )
-    return fields, notes
+            exchanges.append(Exchange(fields[i].name, fields[j].name, np.flatnonzero(is_out)))
+    return fields, exchanges
 
 
 def _are_exchanged(a: Ints, b: Ints, n_values: int) -> Array:

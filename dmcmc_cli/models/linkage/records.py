@@ -24,6 +24,7 @@ class Records:
     fields: list[Field]
     rules: list[list[Field]]  # A pair must not disagree on any field of some one of them.
     columns: dict[str, list[Column]]  # as each file has them
+    exchanges: list[cleaning.Exchange]
     description: list[str]
     notes: list[str]
 
@@ -64,9 +65,11 @@ def read_records(settings: RecordSettings, *, as_they_are: bool = False) -> Reco
     fields, notes = cleaning.without_stand_ins(fields, protected)
     if all(np.count_nonzero(field.counts) < 2 for field in fields):
         notes.append("No field varies, so the records say nothing about which are the same.")
-    for clean in () if as_they_are else (cleaning.without_composites, cleaning.with_names_in_place):
-        fields, said = clean(fields)
-        notes += said
+    exchanges: list[cleaning.Exchange] = []
+    if not as_they_are:
+        fields, said = cleaning.without_composites(fields)
+        fields, exchanges = cleaning.with_names_in_place(fields)
+        notes += [*said, *map(str, exchanges)]
     description = [
         f"{table.name}: {', '.join([*table.notes, f'{len(table.rows):,} records'])}"
         for table in tables.values()
@@ -78,7 +81,9 @@ def read_records(settings: RecordSettings, *, as_they_are: bool = False) -> Reco
     ]
     rules = [[by_name[name] for name in rule] for rule in settings.block_on]
     sizes = tuple(map(len, ids))
-    return Records(np.concatenate(ids), sizes, fields, rules, columns, description, notes)
+    return Records(
+        np.concatenate(ids), sizes, fields, rules, columns, exchanges, description, notes
+    )
 
 
 def _table(settings: RecordSettings, side: str, fields: Sequence[FieldSettings]) -> Table:

@@ -15,6 +15,7 @@ from dmcmc_cli.models.linkage.dates import are_dates
 LEAST_SHARED = 0.05  # of their values, by two columns that are taken for one field
 FEW_VALUES = 60  # among which a near miss is another value, and no slip
 _AMOUNT = re.compile(r"amount|price|cost|total|salary|income|balance|weight|height|value")
+_ANSWER = re.compile(r"cluster|entity|(ground.?)?truth|match|duplicate")
 _DATE = re.compile(r"date|dob|born|birth")
 _NUMBERED = re.compile(r"phone|tel\b|mobile|fax|ssn|soc.?sec|nhs")
 _DOCUMENT = re.compile(r"passport|national|licen[cs]e|tax|insurance|\b(vat|isbn|ean|upc)\b")
@@ -35,6 +36,8 @@ def suggest_fields(tables: list[Table]) -> Suggestion:
         if any(map(_is_key, columns)):
             left_out["they look like ids"].append(name)
             ids += [sides or name] * all(len(c.labels()[1]) == len(c.cells) for c in columns)
+        elif _ANSWER.fullmatch(folded(name)):
+            left_out["they may already say which records match"].append(name)
         elif not all(column.labels()[1] for column in columns):
             left_out["they are empty"].append(name)
         else:

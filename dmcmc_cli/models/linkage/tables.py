@@ -11,6 +11,7 @@ from dmcmc_cli.errors import listing
 from dmcmc_cli.inference.observer import Estimates
 from dmcmc_cli.models.linkage.agreement import bounded_rates
 from dmcmc_cli.models.linkage.candidates import Candidates
+from dmcmc_cli.models.linkage.evidence import Compared
 from dmcmc_cli.models.linkage.records import Records
 
 LEAST_LISTED, LEAST_DOUBT = 0.01, 0.05
@@ -68,8 +69,9 @@ def pair_tables(
     rows = rows[probability[rows] >= LEAST_LISTED]
     links = _pairs(records, first[rows], second[rows], probability[rows])
     links = links.assign(mcse=mcse[rows], linked=probability[rows] > LINKED)
-    review = partial(_review, records, found, chances)
-    return {"links": links, "weights": _weights(found, chances), "review": review}
+    review = partial(_review, records, found, Links(first, second, probability, mcse))
+    made = {"links": links, "weights": _weights(found, chances), "review": review}
+    return made | ({"exchanged": _exchanged(records)} if records.exchanges else {})
 
 
 def remark(links: pd.DataFrame, estimates: Estimates) -> str:
@@ -79,7 +81,7 @@ def remark(links: pd.DataFrame, estimates: Estimates) -> str:
     rough = links["mcse"][links["mcse"] > NOTABLY * estimates.features.mcse.max()]
     if rough.max() > LEAST_LISTED:
         said += (
-            f" Pruning leaves a larger error in {len(rough):,} of the pairs, of up to "
+            f" Pruning leaves a clearly larger error in {len(rough):,} of the pairs, of up to "
             f"{rough.max():.2g}. See mcse in links."
         )
     return said
@@ -116,17 +118,33 @@ def _weights(found: Candidates, chances: Floats) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _review(records: Records, found: Candidates, chances: Floats) -> pd.DataFrame:
-    """The most doubtful first."""
-    doubts = np.minimum(chances, 1 - chances)
+def _exchanged(records: Records) -> pd.DataFrame:
+    files = np.repeat(["left", "right"] if len(records.sizes) == 2 else ["data"], records.sizes)
+    return pd.concat(
+        (
+            pd.DataFrame({"file": files[own], "record": records.ids[own], "one": a, "other": b})
+            for a, b, own in records.exchanges
+        ),
+        ignore_index=True,
+    )
+
+
+def _review(records: Records, found: Candidates, links: Links) -> pd.DataFrame:
+    """The most doubtful first, with each name in the field where it was compared."""
+    doubts, evidence = np.minimum(links.chances, 1 - links.chances), found.evidence
     which = np.argsort(-doubts, kind="stable")[: (doubts >= LEAST_DOUBT).sum()]
-    pairs, evidence = found.pairs.part(which), found.evidence
-    table = _pairs(records, pairs.first, pairs.second, chances[which])
+    pairs = Compared.of(evidence.fields, links.first[which], links.second[which])
+    table = _pairs(records, pairs.first, pairs.second, links.chances[which])
     numbers = {field.name: f for f, field in enumerate(records.fields)}
-    for name, columns in records.columns.items():
-        texts = np.concatenate([column.texts() for column in columns])
+    texts = {
+        name: np.concatenate([column.texts() for column in columns])
+        for name, columns in records.columns.items()
+    }
+    for a, b, own in records.exchanges:
+        texts[a][own], texts[b][own] = texts[b][own], texts[a][own]
+    for name in texts:
         for side, end in zip(("left", "right"), pairs):
-            table[f"{name}_{side}"] = pd.array(texts[end], "str")
+            table[f"{name}_{side}"] = pd.array(texts[name][end], "str")
         if (f := numbers.get(name)) is not None:
             table[f"{name}_log_ratio"] = evidence.weights[f] * evidence.score(f, pairs)
     return table
