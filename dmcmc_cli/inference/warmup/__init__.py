@@ -22,7 +22,7 @@ FIRST_STEPS, FIRST_SWEEPS, FIRST_READINGS, FIRST_EXCHANGES = 256, 4, 64, 32
 # After this many, epochs double even to try a tuning, so that noise cannot keep warm-up going.
 MOST_SHORT_EPOCHS = 8
 MOST_SEARCHES = 3
-SIZING_STEPS = 24  # of a sampler that has a size. Each may cost as much as a sweep
+SIZING_STEPS = 24  # of a sampler that has a size. Each may cost as much as a sweep.
 
 
 def first_plan(job: Job, tuning: Tuning) -> Plan:

@@ -30,9 +30,9 @@ MOST_CAUSAL, LEAST_G = 10, 16.0
 # The LD does not fit if this share of the noise is unexplained, by so many nats; or less, if it is
 # said to be the study's own.
 MOST_SHARE, MOST_OWN_SHARE, CLEAR_NATS = 0.45, 0.02, 20.0
-NOTABLE_SHARE = 0.001  # from which that gets a note
 # Nor does it if so many signs were changed, or if it errs like a panel of so few people.
 MOST_CHANGED, LEAST_WORTH = 10, 60
+NOTABLE_SHARE = 0.001  # of the noise, from which the study's own LD gets a note
 _SUSPECT_COLUMNS: dict[str, Any] = {"variable": "str", "z": float, "expected_z": float}
 _SUSPECT_COLUMNS |= {"log_likelihood_ratio": float, "action": "str"}
 OFTEN_FULL = 0.25  # the probability of the largest size allowed
