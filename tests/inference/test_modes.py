@@ -39,7 +39,7 @@ def test_large_problems_of_the_trial_converge_to_their_answers(family, never_exa
     assert outcome["converged"] and not outcome["wrong"] and outcome["sampled"], outcome["note"]
 
 
-@pytest.mark.parametrize(("family", "seed"), [("mixture_of_bits", 55), ("humps", 57)])
+@pytest.mark.parametrize(("family", "seed"), [("mixture_of_bits", 55), thorough("humps", 57)])
 def test_a_narrow_mode_beside_broad_ones_is_found(family, seed):
     outcome = attempt(family, seed)
     assert outcome["converged"] and not outcome["wrong"], outcome["note"]

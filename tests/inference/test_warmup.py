@@ -311,6 +311,7 @@ TWO_MODES = """
 """
 
 
+@pytest.mark.thorough
 def test_a_model_that_is_far_slower_gives_the_same_decisions_and_draws(caplog, monkeypatch):
     """The slow one cannot be compiled, and takes some hundreds of times as long."""
     monkeypatch.setattr("dmcmc_cli.models.user.compiled.MOST_SPARE_CALLS", 1000)
